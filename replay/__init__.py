@@ -1,0 +1,1 @@
+"""Reading ratings files and measuring recommenders on them."""

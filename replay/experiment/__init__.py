@@ -1,0 +1,1 @@
+"""The offline comparisons of the source articles."""

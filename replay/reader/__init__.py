@@ -1,0 +1,1 @@
+"""Reading ratings and catalogues as people really save them."""

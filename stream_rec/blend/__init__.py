@@ -1,0 +1,1 @@
+"""From many models to one list: candidates, examples, training and tree evaluation."""

@@ -1,0 +1,37 @@
+"""The `stream-rec` command. A command's module is imported only when that command is called."""
+
+import sys
+from pkgutil import resolve_name
+
+import typer
+
+# name: (where it lives, what it does)
+COMMANDS = {
+    "demo": ("stream_rec.replay.demo:demo", "Replay a generated stream; needs no service."),
+    "replay": ("stream_rec.replay.command:replay", "Measure recall over time on ratings."),
+    "publish": ("stream_rec.replay.publish:publish", "Send ratings to Kafka in time order."),
+    "consume": ("stream_rec.consumers.commands:consume", "Learn from Kafka, publish to Redis."),
+    "train": ("stream_rec.consumers.commands:train", "Retrain the blender periodically."),
+    "top": ("stream_rec.commands:top", "Print a user's list."),
+    "status": ("stream_rec.commands:status", "Show events learned, lag and live recall."),
+    "export": ("stream_rec.consumers.commands:export", "Write the state in Redis to a file."),
+    "import": ("stream_rec.consumers.commands:import_", "Load a model file into Redis."),
+    "serve": ("stream_rec.serve.command:serve", "Serve the HTTP API and the dashboard."),
+    "experiment": ("stream_rec.replay.experiment.command:experiment", "Compare methods offline."),
+}
+
+
+def main() -> None:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+    app.callback(help="A streaming recommender: rating events in, fresh top-N lists out.")(_nothing)
+    for name, (home, summary) in COMMANDS.items():
+        called = sys.argv[1:2] == [name]
+        app.command(name, short_help=summary)(resolve_name(home) if called else _nothing)
+    try:
+        app()
+    except (ValueError, OSError) as error:  # bad input or surroundings, not a bug: no traceback
+        sys.exit(f"error: {error}")
+
+
+def _nothing() -> None:
+    pass

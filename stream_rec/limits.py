@@ -1,0 +1,9 @@
+"""The largest input that is accepted. docs/limits.md lists these for users."""
+
+ID_LENGTH = 256  # characters in an id or a category's name
+TITLE_LENGTH = 1_000
+CATEGORIES = 64  # of one item
+LIST_LENGTH = 1_000  # n
+ITEMS_IN_REQUEST = 100_000  # to exclude, to rank, or recently seen
+RECORD_BYTES = 128 * 1024  # one event as JSON
+CLOCK_SKEW = 24 * 3600  # seconds by which an event may be dated ahead

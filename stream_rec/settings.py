@@ -1,0 +1,72 @@
+"""The model's settings. Each has one name in Python, on a command and in the environment."""
+
+import math
+import os
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from stream_rec.checks import InvalidField, Scale
+
+ENVIRONMENT_PREFIX = "STREAM_REC_"
+LIKED_SHARE = 0.8
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    scale: Annotated[Scale, Meta(description="Lowest and highest rating, such as 0,10.")] = (0, 5)
+    liked_from: Annotated[
+        float, Meta(description="Lowest rating that counts as liked (0.8 x the highest).")
+    ] = math.nan
+    seed: Annotated[int, Meta(ge=0, lt=2**32, description="Seed of every random draw.")] = 0
+    blend: Annotated[
+        bool, Meta(description="Train the LightGBM blender; false ranks by a fixed formula.")
+    ] = True
+    exclude_seen: Annotated[
+        Literal["all", "rated", "none"],
+        Meta(description="Which of a user's own items stay off their list: all, rated or none."),
+    ] = "all"
+    models: Annotated[
+        tuple[str, ...], Meta(description="The models that feed the blender, beside popularity.")
+    ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding")
+    factors: Annotated[int, Meta(ge=1, le=1024, description="Width of the rating factors.")] = 16
+
+    @classmethod
+    def of(cls, **chosen: Any) -> "Settings":
+        """Check the chosen settings; the environment and then the defaults supply the rest."""
+        chosen = from_environment() | chosen
+        values = {name: parse(name, value) for name, value in chosen.items() if value is not None}
+        low, high = values.setdefault("scale", (0.0, 5.0))
+        if not -math.inf < low < high < math.inf:
+            raise InvalidField("scale", (low, high), "must be two numbers, the lower one first")
+        liked_from = values.setdefault("liked_from", _default_liked_from(low, high))
+        if not low <= liked_from <= high:
+            raise InvalidField("liked_from", liked_from, f"must be from {low:g} to {high:g}")
+        return cls(**values)
+
+
+FIELDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+
+
+def from_environment() -> dict[str, Any]:
+    found = {name: os.environ.get(ENVIRONMENT_PREFIX + name.upper()) for name in FIELDS}
+    return {name: parse(name, text) for name, text in found.items() if text}
+
+
+def parse(name: str, value: Any) -> Any:
+    """Convert a value, or text such as `0,10` or `false`, to the type of the setting `name`."""
+    if name not in FIELDS:
+        raise InvalidField("setting", name, f"must be one of {', '.join(FIELDS)}")
+    plain = value
+    if isinstance(value, str) and name in ("scale", "models"):
+        plain = [part.strip(" '\"") for part in value.strip("()[]").split(",") if part.strip()]
+    try:
+        plain = msgspec.to_builtins(plain, enc_hook=lambda number: number.tolist())  # NumPy's
+        return msgspec.convert(plain, FIELDS[name], strict=False)
+    except (msgspec.ValidationError, AttributeError) as error:
+        raise InvalidField(name, value, f"is not valid ({error})") from None
+
+
+def _default_liked_from(low: float, high: float) -> float:
+    usual = round(LIKED_SHARE * high, 9)
+    return usual if low < usual <= high else low + LIKED_SHARE * (high - low)

@@ -1,0 +1,117 @@
+"""The verbs that every recommender here answers to, in memory or behind Kafka and Redis."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from stream_rec import frames
+from stream_rec.checks import Id
+from stream_rec.events import Event, checked
+from stream_rec.settings import Settings
+
+
+class Entry(NamedTuple):
+    """One place in a list. `because` holds the user's own items that led to it, if any did."""
+
+    item: Id
+    score: float
+    because: tuple[Id, ...] = ()
+
+
+class Rated(NamedTuple):
+    """One item of a user's history. A view has no rating."""
+
+    item: Id
+    rating: float | None
+    timestamp: float
+
+
+class Item(NamedTuple):
+    """What the catalogue says about an item."""
+
+    title: str | None = None
+    categories: tuple[str, ...] = ()
+    hidden: bool = False
+
+
+class Verbs(ABC):
+    """Bad input raises `ValueError`, naming the field and the value, and changes nothing."""
+
+    settings: Settings
+
+    @abstractmethod
+    def apply(self, events: Sequence[Event]) -> Any:
+        """Take events that `events.checked` has passed, in order. No timestamp means now."""
+
+    def learn_one(self, user: Id, item: Id, rating: Any = None, timestamp: Any = None) -> None:
+        """Learn a rating, or a view if there is no rating."""
+        self._write([Event(user, item, rating, timestamp)])
+
+    @abstractmethod
+    def learn_many(self, frame: Any) -> None:
+        """Learn the columns user, item[, rating, timestamp] in time order."""
+
+    def unrate(self, user: Id, item: Id, timestamp: Any = None) -> None:
+        """Take back a rating. A view of the item stays."""
+        self._write([Event(user, item, timestamp=timestamp, type="unrate")])
+
+    def forget(self, user: Id) -> None:
+        """Erase a user. What they added to the items' totals stays."""
+        self._write([Event(user, type="forget")])
+
+    def set_item(
+        self,
+        item: Id,
+        title: str | None = None,
+        categories: Iterable[str] | None = None,
+        hidden: bool | None = None,
+    ) -> None:
+        """Describe an item. Omitted fields stay as they are."""
+        self._write(
+            [Event(item=item, type="item", title=title, categories=categories, hidden=hidden)]
+        )
+
+    def set_items(self, frame: Any) -> None:
+        """Describe items from the columns item[, title, categories, hidden]."""
+        self._write(frames.item_events(frame))
+
+    @abstractmethod
+    def recommend(
+        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+    ) -> list[Entry]:
+        """The user's best `n` items. An unknown user gets what is trending."""
+
+    @abstractmethod
+    def recommend_after(
+        self,
+        recent: Iterable[Id],
+        n: int = 10,
+        exclude: Iterable[Id] = (),
+        category: str | None = None,
+    ) -> list[Entry]:
+        """A list for a visitor with no id, who has just seen the `recent` items, oldest first."""
+
+    @abstractmethod
+    def similar(
+        self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+    ) -> list[Entry]:
+        """The items that go with `item`. An item with no neighbours gives an empty list."""
+
+    @abstractmethod
+    def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
+        """The given items, each once, best first. Unknown items come last."""
+
+    @abstractmethod
+    def predict_one(self, user: Id, item: Id) -> float:
+        """The rating that the user would give, within the scale."""
+
+    @abstractmethod
+    def history(self, user: Id) -> list[Rated]:
+        """What the user has rated or viewed, in the order in which they first met each item."""
+
+    @abstractmethod
+    def items(self, items: Iterable[Id]) -> list[Item]:
+        """The catalogue's entry for each item, blank where there is none."""
+
+    def _write(self, events: Iterable[Event]) -> None:
+        self.apply([checked(event, self.settings.scale) for event in events])
