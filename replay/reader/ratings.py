@@ -1,0 +1,159 @@
+"""A ratings file, checked row by row and sorted by time."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_rec import limits
+from stream_rec.checks import Scale
+
+from . import columns as columns_
+from . import scales, sources, summary, times, values
+from .columns import Roles
+from .tables import Table
+
+Batch = dict[str, np.ndarray]
+BATCH_ROWS = 100_000
+
+
+class RatingsFile:
+    """The usable rows of a file. They stay in DuckDB, on disk if need be, until asked for."""
+
+    def __init__(
+        self, table: Table, roles: Roles, scale: Scale | None, date_order: str | None
+    ) -> None:
+        self._table, self._roles = table, roles
+        self.name = table.name
+        self.catalogue: sources.Source | None = None  # a MovieLens source has its own
+        self._dates = _parse(table, roles, date_order)
+        self._inferred = scale is None
+        self.scale = scale or _scale(table)
+        _refuse_off_scale(table, self.scale)
+        self.refused = summary.refusals(table)
+        _sort(table)
+        [(self.count, ratings, first, last)] = table.rows(
+            "SELECT count(*), count(rating), min(timestamp), max(timestamp) FROM events"
+        )
+        self.rated: bool = ratings > 0
+        self.span: tuple[float, float] | None = None if first is None else (first, last)
+        self._check_most_rows_were_read()
+
+    def batches(self, size: int = BATCH_ROWS) -> Iterator[Batch]:
+        """Columns in time order, then in the file's order, which `row` gives.
+
+        Ids are text. A view's rating is NaN, and so is every timestamp if the file has none.
+        """
+        for start in range(0, self.count, size):
+            yield self._table.db.execute(
+                """SELECT "user", item, coalesce(rating, 'NaN') AS rating,
+                coalesce(timestamp, 'NaN') AS timestamp, row
+                FROM events WHERE rowid >= ? AND rowid < ?""",
+                [start, start + size],
+            ).fetchnumpy()
+
+    def frame(self) -> Batch:
+        return next(self.batches(self.count))
+
+    def describe(self) -> None:
+        low, high = self.scale
+        scale = f"{low:g} to {high:g}" + (", inferred (--scale sets it)" if self._inferred else "")
+        span = " to ".join(map(summary.day, self.span or ()))
+        facts = [
+            ("columns", summary.columns(self._table, self._roles)),
+            ("scale", scale if self.rated else "no ratings, so every row is a view"),
+            ("time", f"{span} {self._dates}".strip() or "no times, so rows keep the file's order"),
+            *(("refused", line) for line in summary.refusal_lines(self.refused)),
+        ]
+        summary.show(f"Read {summary.counted(self.count, 'event')} from {self.name}", facts)
+
+    def _check_most_rows_were_read(self) -> None:
+        """Guests may be most of a log. Any other fault on most rows means a misread file."""
+        faults = {why: found for why, found in self.refused.items() if why != "has no user"}
+        if not self.count or sum(count for count, _ in faults.values()) > self.count:
+            reasons = "; ".join(summary.refusal_lines(self.refused))
+            read_as = summary.columns(self._table, self._roles)
+            raise ValueError(
+                f"is mostly unusable when read as {read_as}. {reasons}. Check --columns and --scale"
+            )
+
+
+def read_ratings(
+    source: sources.Source,
+    columns: str | None = None,
+    scale: Scale | None = None,
+    date_order: str | None = None,
+    quiet: bool = False,
+) -> RatingsFile:
+    """Read a file, a MovieLens folder or zip, or a name, and print what was understood."""
+    layout = columns_.ratings_layout(columns)
+    table = Table(sources.locate(source, sources.RATINGS_NAMES), layout.find_header)
+    with table.named_errors():
+        data = RatingsFile(table, columns_.ratings_roles(table, layout), scale, date_order)
+    data.catalogue = source if sources.has_catalogue(source) else None
+    if not quiet:
+        data.describe()
+    return data
+
+
+def _parse(table: Table, roles: Roles, date_order: str | None) -> str:
+    """Fill the table `parsed`, and return a few words on how its dates were read."""
+    cell = {role: f"c{at}" for role, at in roles.items()}
+    when = cell.get("timestamp", "NULL::VARCHAR")
+    if "clock" in cell:
+        when = f"concat_ws(' ', {when}, {cell['clock']})"
+    seconds, dates = "NULL::DOUBLE", ""
+    problems = [
+        ("repeats_header", "repeats the header"),
+        *values.id_problems("user"),
+        *values.id_problems("item"),
+        ("rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"),
+    ]
+    if "timestamp" in roles and (sample := table.sample[roles["timestamp"]]):
+        seconds, dates = times.seconds(table, when, sample, date_order)
+        problems += [
+            ("timestamp IS NULL OR NOT isfinite(timestamp)", "has no time that can be read"),
+            ("contains(moment, 'E+') AND length(moment) < 14", "has a time that was rounded"),
+            ("timestamp < 0", "is dated before 1970"),
+            (f"timestamp > {time.time() + limits.CLOCK_SKEW}", "is dated in the future"),
+        ]
+    names = [values.quoted(table.header[roles[r]]) for r in ("user", "item") if table.header]
+    repeats = f"{cell['user']} = {names[0]} AND {cell['item']} = {names[1]}" if names else "false"
+    used = ", ".join(cell.values())
+    table.db.execute(f"""
+        CREATE TABLE parsed AS SELECT "user", item, rating, timestamp,
+            {values.first_problem(problems)} AS problem,
+            CASE WHEN problem IS NOT NULL THEN left(concat_ws(', ', {used}), 60) END AS shown
+        FROM (
+            SELECT {used}, overflow, {repeats} AS repeats_header,
+                {values.identifier(cell["user"])} AS "user",
+                {values.identifier(cell["item"])} AS item,
+                {values.present(cell.get("rating", "NULL::VARCHAR"))} AS stars,
+                {values.number("stars")} AS rating, {when} AS moment, {seconds} AS timestamp
+            FROM cells WHERE coalesce({used}, overflow) IS NOT NULL)""")
+    table.path.unlink()
+    return dates
+
+
+def _scale(table: Table) -> Scale:
+    found = table.rows(
+        "SELECT round(rating, 2), count(*) FROM parsed "
+        "WHERE problem IS NULL AND rating IS NOT NULL GROUP BY 1 ORDER BY 1"
+    )
+    return scales.infer(*np.array(found).T) if found else (0.0, 5.0)
+
+
+def _refuse_off_scale(table: Table, scale: Scale) -> None:
+    table.db.execute(
+        """UPDATE parsed SET problem = ?, shown = left(concat_ws(', ', "user", item, rating), 60)
+        WHERE problem IS NULL AND rating NOT BETWEEN ? AND ?""",
+        ["has a rating off the scale {:g} to {:g}".format(*scale), *scale],
+    )
+
+
+def _sort(table: Table) -> None:
+    table.db.execute("""
+        CREATE TABLE events AS
+        SELECT "user", item, rating, timestamp, row_number() OVER () - 1 AS row
+        FROM parsed WHERE problem IS NULL ORDER BY timestamp, row;
+        DROP TABLE parsed""")
