@@ -140,7 +140,7 @@ def _scale(table: Table) -> Scale:
         "SELECT round(rating, 2), count(*) FROM parsed "
         "WHERE problem IS NULL AND rating IS NOT NULL GROUP BY 1 ORDER BY 1"
     )
-    return scales.infer(*np.array(found).T) if found else (0.0, 5.0)
+    return scales.infer(*np.array(found).reshape(-1, 2).T)
 
 
 def _refuse_off_scale(table: Table, scale: Scale) -> None:

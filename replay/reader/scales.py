@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stream_rec.checks import Scale
+from stream_rec.settings import Settings
 
 USUAL_TOPS = (1, 5, 7, 10, 20, 100)
 STRAY_SHARE = 0.01
@@ -13,6 +14,8 @@ STRAY_FROM = 20  # ratings: among fewer, none is rare
 
 def infer(values: np.ndarray, counts: np.ndarray) -> Scale:
     """The smallest usual scale that holds all but the strays. `values` are in rising order."""
+    if not len(values):
+        return Settings().scale
     usual = np.abs(values) <= USUAL_TOPS[-1]
     if counts[~usual].sum() > max(1, 0.1 * counts.sum()) or not usual.any():
         raise ValueError(

@@ -1,0 +1,75 @@
+"""`stream-rec replay`."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_rec.options import Json, with_settings
+from stream_rec.settings import Settings
+
+from .reader import options
+
+
+@with_settings
+def replay(
+    source: options.Source,
+    chosen: dict[str, Any],
+    as_json: Json = False,
+    report: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
+    n: Annotated[int, typer.Option("-n", help="Length of each list.")] = 10,
+    every: Annotated[int, typer.Option(metavar="K", help="Score one list in K, at random.")] = 1,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N events.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the trained model to this file.")] = None,
+    columns: options.Columns = None,
+    date_order: options.DateOrder = None,
+    items: options.Items = None,
+    river: Annotated[bool, typer.Option("--river", help="Add River's BiasedMF (slow).")] = False,
+) -> None:
+    """Replay ratings in time order, asking for each user's list just before they act."""
+    from . import evaluate, terminal, write_report  # not needed for --help
+    from .reader import read_items, read_ratings
+
+    if "scale" in chosen:
+        Settings.of(**chosen)
+    _check_outputs([path for path in (report, save) if path], inputs=[source, items])
+    data = read_ratings(source, columns, chosen.get("scale"), date_order)
+    frame = read_items(items) if items else None
+    titles = read_items(data.catalogue) if save and data.catalogue and not items else None
+    with terminal.progress_bar() as progress:
+        result = evaluate.replay(
+            data,
+            n=n,
+            every=every,
+            limit=limit,
+            items=frame,
+            river=river,
+            progress=progress,
+            **chosen,
+        )
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        terminal.print_scores(result)
+    if report:
+        write_report(result, report)
+        print(f"Wrote the report to {report}", file=sys.stderr)
+    if save:
+        if titles:  # only now: a catalogue that nobody asked for must not change the scores
+            result.model.set_items(titles)
+        result.model.save(save)
+        print(f"Saved the model to {save}", file=sys.stderr)
+
+
+def _check_outputs(outputs: list[Path], inputs: list[str | None]) -> None:
+    """Fail now, not after the replay."""
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise ValueError(f"will not write to {path}: this command already uses that file")
+        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            raise OSError(f"cannot write to {path}: name a file in a folder that you can write to")
+        taken.add(path.resolve())

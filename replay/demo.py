@@ -1,0 +1,72 @@
+"""`stream-rec demo`: the whole engine on a generated stream, with no network and no service."""
+
+from pkgutil import resolve_name
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from stream_rec.checks import Id
+from stream_rec.verbs import Entry, Verbs
+
+from . import terminal
+from .evaluate import replay
+from .generate import GENRES, Shape, catalogue, generate
+
+SHAPE = Shape(events=40_000, users=1_200, items=800, days=90)
+EVERY = 8
+SHOWN = 5
+
+
+def demo(
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then serve the model's dashboard and HTTP API.")
+    ] = False,
+    host: Annotated[str, typer.Option(help="Address to serve on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="Port to serve on.")] = 8000,
+) -> None:
+    """Replay a generated stream, then watch one user's list follow one more rating."""
+    stream = generate(SHAPE)
+    print(
+        f"Generated data, not real ratings: {len(stream['user']):,} ratings of {SHAPE.items} "
+        "invented films,\nwith planted tastes, series, trends and drift.",
+        flush=True,
+    )
+    with terminal.progress_bar() as progress:
+        result = replay(stream, items=catalogue(SHAPE), every=EVERY, progress=progress)
+    terminal.print_scores(result)
+    _one_more_rating(result.model, _regular(stream), int(stream["timestamp"][-1]))
+    if serve:
+        resolve_name("stream_rec.serve.command:serve_model")(result.model, host, port)
+    else:
+        print("\nNext: stream-rec demo --serve, or stream-rec replay ml-100k --report report.html")
+
+
+def _regular(stream: dict[str, np.ndarray]) -> int:
+    """The last user to rate among those who have rated a dozen films or two."""
+    counts = np.bincount(stream["user"])[stream["user"]]
+    return int(stream["user"][(counts >= 12) & (counts <= 24)][-1])
+
+
+def _one_more_rating(model: Verbs, user: Id, now: int) -> None:
+    before = model.recommend(user, SHOWN)
+    print(f"\nThe list of user {user}:")
+    _print_list(model, before)
+    listed = {item.categories[0] for item in model.items(entry.item for entry in before)}
+    genre = next(genre for genre in GENRES if genre not in listed)
+    film = model.recommend(user, 1, category=genre)[0].item
+    model.learn_one(user, film, 5, now + 1)
+    print(f"\nThey try another genre and give {_title(model, film)} ({genre}) five stars. At once:")
+    _print_list(model, model.recommend(user, SHOWN), known={entry.item for entry in before})
+
+
+def _print_list(model: Verbs, entries: list[Entry], known: set[Id] | None = None) -> None:
+    for place, entry in enumerate(entries, 1):
+        [item] = model.items([entry.item])
+        new = "new" if known is not None and entry.item not in known else ""
+        why = f"because of {_title(model, entry.because[0])}" if entry.because else ""
+        print(f"{new:>4} {place}. {item.title:<26}{item.categories[0]:<9}{why}".rstrip())
+
+
+def _title(model: Verbs, item: Id) -> str | None:
+    return model.items([item])[0].title

@@ -1,0 +1,147 @@
+"""`replay`: score a recommender on a stream, beside its baselines."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+import stream_rec
+from stream_rec import checks
+from stream_rec.checks import InvalidField, Scale
+from stream_rec.settings import Settings, from_environment, parse
+
+from .baselines import Counts, RiverBiasedMF
+from .protocol import Rules, Run
+from .reader import RatingsFile, read_items, read_ratings
+from .reader.summary import day
+from .results import Result, summarise
+from .streams import RatingsFrame, Stream, moments
+
+MOST_WINDOWS = 40
+EVENTS_IN_WINDOW = 2_000  # scored ones, at least, unless that leaves fewer windows than
+FEWEST_WINDOWS = 5
+
+
+def replay(
+    source: Any,
+    model: Any = None,
+    *,
+    n: int = 10,
+    every: int = 1,
+    limit: int | None = None,
+    items: Any = None,
+    rivals: Mapping[str, Any] | None = None,
+    river: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+    **settings: Any,
+) -> Result:
+    """Ask for each user's list just before they act, score it, then teach what they did.
+
+    `source` is a frame, anything that `read_ratings` takes, or what it returned. `model` and the
+    `rivals` need `learn_one(user, item, rating, timestamp)` and `recommend(user, n)`; with
+    `predict_one(user, item)` they get an RMSE. The default is `Recommender(**settings)`.
+    `items` is a catalogue for the model's `set_items`, as a frame or a file. `progress` is
+    called with the events done and their total.
+    """
+    _check_options(n, every, limit)
+    chosen = _chosen(model, settings)
+    stream = _open(source, chosen.get("scale"))
+    agreed = Settings.of(**{"scale": stream.scale} | chosen)
+    total = min(stream.count, limit or stream.count)
+    _check_stream(stream, river)
+    models = _models(model, agreed, dict(rivals or {}), river)
+    if items is not None:
+        next(iter(models.values())).set_items(read_items(items) if _is_path(items) else items)
+    liked_from = agreed.liked_from if stream.rated else None
+    run = Run(models, Rules(n, every, liked_from, agreed.exclude_seen, _window(total, every)))
+    for moment in moments(stream):
+        run.step(moment[: total - run.events])
+        if progress:
+            progress(run.events, total)
+        if run.events == total:
+            break
+    _check_scored(run, stream)
+    start = stream.span[0] if stream.span else None
+    return summarise(run, stream.name, start, msgspec.structs.asdict(agreed))
+
+
+def _chosen(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """One of our models is scored by its own settings."""
+    if not isinstance(own := getattr(model, "settings", None), Settings):
+        given = {name: parse(name, value) for name, value in settings.items() if value is not None}
+        return from_environment() | given
+    if settings:
+        raise ValueError(f"the model has its own settings; give {', '.join(settings)} to it")
+    return msgspec.structs.asdict(own)
+
+
+def _open(source: Any, scale: Scale | None) -> Stream:
+    if isinstance(source, RatingsFile | RatingsFrame):
+        return source
+    return read_ratings(source, scale=scale) if _is_path(source) else RatingsFrame(source, scale)
+
+
+def _models(model: Any, settings: Settings, rivals: dict[str, Any], river: bool) -> dict[str, Any]:
+    if model is None:
+        model = stream_rec.Recommender(**msgspec.structs.asdict(settings))
+    for given in (model, *rivals.values()):
+        if isinstance(given, type) or not all(
+            hasattr(given, v) for v in ("learn_one", "recommend")
+        ):
+            raise InvalidField("model", given, "must be an object with learn_one and recommend")
+    if hasattr(model, "single_lists"):
+        models = {"blend" if settings.blend else "fixed formula": model}
+    else:
+        models = {type(model).__name__: model, "popularity": Counts(settings)}
+    rivals |= {"River BiasedMF": RiverBiasedMF(settings)} if river else {}
+    if taken := models.keys() & rivals.keys():
+        raise InvalidField("rivals", taken, "must have names of their own")
+    return models | rivals
+
+
+def _window(total: int, every: int) -> int:
+    windows = min(max(total // every // EVENTS_IN_WINDOW, FEWEST_WINDOWS), MOST_WINDOWS)
+    return -(-total // windows)
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _check_options(n: int, every: int, limit: int | None) -> None:
+    counts = {"n": checks.check_length(n), "every": every, "limit": 1 if limit is None else limit}
+    for name, count in counts.items():
+        if not (hasattr(count, "__index__") and count >= 1):
+            raise InvalidField(name, count, "must be a whole number, 1 or more")
+
+
+def _check_stream(stream: Stream, river: bool) -> None:
+    if not stream.count:
+        raise ValueError(f"cannot score {stream.name}: it has no events")
+    if stream.span and stream.span[0] == stream.span[1]:
+        raise _one_moment(stream, stream.count, stream.span[0])
+    if river and not stream.rated:
+        raise ValueError(f"River's BiasedMF needs ratings, and {stream.name} has none")
+
+
+def _check_scored(run: Run, stream: Stream) -> None:
+    if stream.span and max(run.window_times.values()) == stream.span[0]:
+        raise _one_moment(stream, run.events, stream.span[0])
+    if run.liked:
+        return
+    if not run.scored:
+        why = "no list was sampled; lower --every"
+    elif run.repeats:
+        why = "each liked item had been seen before; try --exclude-seen rated, or --liked-from"
+    else:
+        why = f"no sampled event is rated {run.rules.liked_from:g} or more; lower --liked-from"
+    raise ValueError(f"cannot score {stream.name}: {why}")
+
+
+def _one_moment(stream: Stream, count: int, when: float) -> ValueError:
+    return ValueError(
+        f"cannot score {stream.name}: all {count:,} events to replay carry one timestamp "
+        f"({day(when)}), so none has a past to be predicted from. If the rows are in time order, "
+        "leave the timestamps out (--columns timestamp=)"
+    )

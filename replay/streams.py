@@ -1,0 +1,79 @@
+"""A file or a frame as moments: the events of one timestamp, in a shuffled order."""
+
+import itertools
+import math
+import random
+from array import array
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from stream_rec import frames
+from stream_rec.checks import Id, Scale
+
+from .reader import RatingsFile, scales
+from .reader.ratings import BATCH_ROWS, Batch
+
+# What `learn_one` takes: user, item, rating (None for a view), timestamp.
+Row = tuple[Id, Id, float | None, float]
+SHUFFLE_SEED = 0
+
+
+class RatingsFrame:
+    """A frame behind the interface of a `RatingsFile`. A bad row raises, as in `learn_many`."""
+
+    name = "a frame"
+
+    def __init__(self, frame: Any, scale: Scale | None) -> None:
+        self.scale = scale or _scale(frames.ratings(frame, (-math.inf, math.inf)).ratings)
+        self._columns = frames.ratings(frame, self.scale)
+        times = self._columns.times
+        self.count = len(times)
+        self.rated = not np.isnan(self._columns.ratings).all()
+        timed = self.count and "timestamp" in getattr(frame, "columns", frame)
+        self.span = (float(times[0]), float(times[-1])) if timed else None
+
+    def batches(self) -> Iterator[Batch]:
+        users, items, ratings, times = self._columns
+        user_ids, item_ids = (np.array(ids.distinct, object) for ids in (users, items))
+        for start in range(0, self.count, BATCH_ROWS):
+            rows = np.arange(start, min(start + BATCH_ROWS, self.count))
+            ids = {"user": user_ids[users.codes[rows]], "item": item_ids[items.codes[rows]]}
+            yield ids | {"rating": ratings[rows], "timestamp": times[rows], "row": rows}
+
+
+Stream = RatingsFile | RatingsFrame
+
+
+def moments(stream: Stream) -> Iterator[list[Row]]:
+    """Files list a moment's events in an order that can give the answer away, so shuffle them."""
+    for _, group in itertools.groupby(_rows(stream), key=itemgetter(1)):
+        yield [row for _, _, row in sorted(group)]
+
+
+def _rows(stream: Stream) -> Iterator[tuple[int, float, Row]]:
+    """Each row after its place in the shuffle and its time. With no times, a row is a second."""
+    places = _shuffled_places(stream.count)
+    for batch in stream.batches():
+        times = (batch["timestamp"] if stream.span else batch["row"]).tolist()
+        ratings = [None if rating != rating else rating for rating in batch["rating"].tolist()]
+        rows = zip(batch["user"].tolist(), batch["item"].tolist(), ratings, times, strict=True)
+        yield from zip(places[batch["row"]].tolist(), times, rows, strict=True)
+
+
+def _shuffled_places(count: int) -> np.ndarray:
+    """Where `random.shuffle` puts each row: a few lines of plain Python can check a replay."""
+    order = array("I", range(count))
+    random.Random(SHUFFLE_SEED).shuffle(order)
+    places = np.empty(count, np.uint32)
+    places[np.asarray(order)] = np.arange(count, dtype=np.uint32)
+    return places
+
+
+def _scale(ratings: np.ndarray) -> Scale:
+    try:
+        return scales.infer(*np.unique(ratings[~np.isnan(ratings)], return_counts=True))
+    except ValueError as error:
+        raise ValueError(f"the frame {error}") from None
