@@ -1,0 +1,89 @@
+"""Choosing candidates: add up the models' votes, and take the best that a list may hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_rec.jit import inner, kernel, roughly_descending
+from stream_rec.state.history import MET, NOWHERE, RATE, find
+
+SEEN_FLAGS = {"all": MET, "rated": RATE, "none": 0}
+NO_ITEMS = np.zeros(0, np.int32)
+
+
+class Sieve(NamedTuple):
+    """Which items a list may hold."""
+
+    status: np.ndarray  # the catalogue's
+    cells: np.ndarray  # the user's history
+    seen: int  # the flags that keep one of their items out
+    excluded: np.ndarray = NO_ITEMS  # sorted
+    within: np.ndarray = NO_ITEMS  # sorted; empty for the whole catalogue
+
+
+class Ballot(NamedTuple):
+    """Scratch space, a cell an item. Between uses the totals are zero."""
+
+    totals: np.ndarray
+    voted: np.ndarray
+
+    @classmethod
+    def for_items(cls, count: int) -> "Ballot":
+        return cls(np.zeros(count, np.float32), np.zeros(count + 1, np.int32))
+
+
+@kernel
+def tally(ballot: Ballot, count: int, items: np.ndarray, weights: np.ndarray, say: float) -> int:
+    """Add one model's votes, scaled to sum to its say. Returns how many items have votes."""
+    total = np.float32(1e-12)
+    for weight in weights:
+        total += weight
+    scale = np.float32(say) / total
+    for at, item in enumerate(items):
+        ballot.voted[count] = item
+        count += ballot.totals[item] == 0
+        ballot.totals[item] += max(scale * weights[at], np.float32(1e-12))
+    return count
+
+
+@kernel
+def ranking(ballot: Ballot, count: int) -> np.ndarray:
+    """The items with votes, roughly best first. Clears the ballot."""
+    totals = np.empty(count, np.float32)
+    for at, item in enumerate(ballot.voted[:count]):
+        totals[at], ballot.totals[item] = ballot.totals[item], 0
+    ranked = roughly_descending(totals)
+    for at in range(count):
+        ranked[at] = ballot.voted[ranked[at]]
+    return ranked
+
+
+@kernel
+def sift(sieve: Sieve, items: np.ndarray, most: int) -> np.ndarray:
+    """The first `most` of the items that pass."""
+    passed, count = np.empty(min(most, len(items)), np.int32), 0
+    for item in items:
+        if count == len(passed):
+            break
+        passed[count] = item
+        count += allows(sieve, item)
+    return passed[:count]
+
+
+@inner
+def allows(sieve: Sieve, item: int) -> bool:
+    position = find(sieve.cells, item)
+    if position != NOWHERE and sieve.cells[position].flags & sieve.seen:
+        return False
+    if sieve.status[item].hidden or not sieve.status[item].listed or _holds(sieve.excluded, item):
+        return False
+    return not len(sieve.within) or _holds(sieve.within, item)
+
+
+@inner
+def _holds(ascending: np.ndarray, item: int) -> bool:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < item else (low, middle)
+    return low < len(ascending) and ascending[low] == item

@@ -1,0 +1,129 @@
+"""Candidates and their features. Lists and training examples both come from here."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_rec.blend.candidates import SEEN_FLAGS, Ballot, Sieve, ranking, sift, tally
+from stream_rec.engine import Engine
+from stream_rec.jit import distinct, inner, kernel
+from stream_rec.models import Candidates, Model
+from stream_rec.state.history import NOWHERE, Query
+
+CANDIDATES = 100
+LARGEST_FEATURE = 60_000.0  # examples are stored as float16
+Views = list[Any]  # what each model made of a query
+
+
+class Describer:
+    """Features are a float32 matrix with a row a feature and a column a candidate:
+
+    the models' own, then the fixed formula, then some of those again relative to the list.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.seen = SEEN_FLAGS[engine.settings.exclude_seen]
+        models = engine.models
+        own = [f"{model.name}.{feature}" for model in models for feature in model.features]
+        relative = [f"{model.name}.{feature}" for model in models for feature in model.relative]
+        self.names = [*own, "formula", *(f"{name}.relative" for name in [*relative, "formula"])]
+        self.formula = len(own)
+        #: The rating that stands without a blender comes from the last model that predicts one.
+        predictor = next(model for model in reversed(models) if model.prediction)
+        self.prediction = own.index(f"{predictor.name}.{predictor.prediction}")
+        self._weights = np.array(
+            [model.formula.get(feature, 0) for model in models for feature in model.features], "f4"
+        )
+        self._relative = np.array([*map(own.index, relative), self.formula])
+        ends = np.cumsum([len(model.features) for model in models]).tolist()
+        self._rows = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self._ballot, self._place = Ballot.for_items(0), np.zeros(0, np.int32)
+
+    def sieve(self, query: Query) -> Sieve:
+        return Sieve(self.engine.catalogue.status.rows, query.cells, self.seen)
+
+    def consider(self, query: Query) -> Views:
+        return [model.consider(query) for model in self.engine.models]
+
+    def proposals(self, views: Views, only: Model | None = None) -> np.ndarray:
+        """Every item that a model votes for, roughly best first."""
+        self._fit_scratch()
+        votes = [
+            (model.propose(view), model.say)
+            for model, view in zip(self.engine.models, views, strict=True)
+            if model.say and only in (None, model)
+        ]
+        count = 0
+        for (items, weights), say in votes:
+            count = tally(self._ballot, count, items, weights, say)
+        return ranking(self._ballot, count)
+
+    def candidates(self, query: Query, proposals: np.ndarray) -> np.ndarray:
+        return sift(self.sieve(query), proposals, CANDIDATES)
+
+    def describe(
+        self, views: Views, usual: np.ndarray, more: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The items and their features. Relative features take the usual candidates as their
+        yardstick, so an item's score does not depend on what else was asked for."""
+        items = usual if more is None else distinct(np.concatenate([usual, more]))
+        features = np.zeros((len(self.names), len(items)), np.float32)
+        self._fill(items, zip(self.engine.models, views, self._rows, strict=True), features)
+        _complete(features, self._weights, self._relative, len(usual) or len(items))
+        return items, features
+
+    def opinion(self, model: Model, view: Any, items: np.ndarray) -> np.ndarray:
+        """One model's own score for each item."""
+        features = np.zeros((len(model.features), len(items)), np.float32)
+        self._fill(items, [(model, view, slice(None))], features)
+        return features[0]
+
+    def _fill(self, items: np.ndarray, parts: Any, features: np.ndarray) -> None:
+        self._fit_scratch()
+        candidates = Candidates(items, self._place)
+        _set_places(self._place, items, True)
+        try:
+            for model, view, rows in parts:
+                model.describe(view, candidates, features[rows])
+        finally:
+            _set_places(self._place, items, False)
+
+    def _fit_scratch(self) -> None:
+        capacity = len(self.engine.state.items.values)
+        if len(self._place) != capacity:
+            self._ballot = Ballot.for_items(capacity)
+            self._place = np.full(capacity, NOWHERE, np.int32)
+
+
+@kernel
+def _set_places(place: np.ndarray, items: np.ndarray, present: bool) -> None:
+    for at, item in enumerate(items):
+        place[item] = at if present else NOWHERE
+
+
+@kernel
+def _complete(features: np.ndarray, weights: np.ndarray, relative: np.ndarray, usual: int) -> None:
+    """Add the formula and the relative features to the models' own."""
+    formula, largest = features[len(weights)], np.float32(LARGEST_FEATURE)
+    for row, weight in enumerate(weights):
+        values = features[row]
+        for at in range(len(values)):
+            value = values[at]
+            values[at] = min(max(value, -largest), largest) if value == value else 0
+            formula[at] += weight * values[at]
+    for k, row in enumerate(relative):
+        _standardise(features[row], usual, features[len(weights) + 1 + k])
+
+
+@inner
+def _standardise(values: np.ndarray, usual: int, out: np.ndarray) -> None:
+    mean = variance = np.float32(0)
+    for at in range(usual):
+        mean += values[at]
+    mean /= np.float32(max(usual, 1))
+    for at in range(usual):
+        variance += (values[at] - mean) ** 2
+    scale = np.float32(1 / (np.sqrt(variance / max(usual, 1)) + 1e-4))
+    for at in range(len(values)):
+        out[at] = (values[at] - mean) * scale

@@ -1,0 +1,101 @@
+"""LightGBM's trees as plain arrays, evaluated for all candidates at once.
+
+Serving needs no LightGBM, and is spared its per-call overhead.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_rec.jit import kernel
+
+# A child is a later split's number, or ~ a leaf's.
+SPLIT = np.dtype([("feature", "i4"), ("threshold", "f4"), ("left", "i4"), ("right", "i4")])
+_UNUSED = (0, 0.0, ~0, ~0)
+
+
+class Forest(NamedTuple):
+    """score = weights · features + Σ the leaf that each tree leads to"""
+
+    weights: np.ndarray
+    splits: np.ndarray  # a row a tree
+    leaves: np.ndarray
+
+    @classmethod
+    def linear(cls, weights: np.ndarray) -> "Forest":
+        return cls.of(weights, [])
+
+    @classmethod
+    def of(cls, weights: np.ndarray, trees: list[dict[str, Any]]) -> "Forest":
+        """`trees` is the `tree_info` of a booster's `dump_model`."""
+        width = max([2, *(tree["num_leaves"] for tree in trees)])
+        splits = np.empty((len(trees), width - 1), SPLIT)
+        splits[:] = _UNUSED
+        leaves = np.zeros((len(trees), width), np.float32)
+        for tree, own_splits, own_leaves in zip(trees, splits, leaves, strict=True):
+            _flatten(tree["tree_structure"], own_splits, own_leaves)
+        return cls(weights.astype(np.float32), splits, leaves)
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """Features have a row a feature and a column a candidate."""
+        return _score(self.weights, self.splits, self.leaves, features)
+
+    def is_sound(self, features: int) -> bool:
+        """Whether scoring would stay within every array, and give finite scores."""
+        weights, splits, leaves = self
+        if (weights.dtype, splits.dtype, leaves.dtype) != (np.float32, SPLIT, np.float32):
+            return False
+        if splits.ndim != 2 or leaves.shape != (len(splits), splits.shape[1] + 1):
+            return False
+        children, width = np.stack([splits["left"], splits["right"]]), splits.shape[1]
+        later_split = (children > np.arange(width)) & (children < width)
+        return bool(
+            weights.shape == (features,)
+            and width > 0
+            and np.all(later_split | ((children < 0) & (~children <= width)))
+            and np.all((splits["feature"] >= 0) & (splits["feature"] < features))
+            and np.isfinite(weights).all()
+            and np.isfinite(leaves).all()
+        )
+
+
+def _flatten(node: dict[str, Any], splits: np.ndarray, leaves: np.ndarray) -> int:
+    if "leaf_value" in node:
+        leaf = node.get("leaf_index", 0)  # a tree of one leaf does not number it
+        leaves[leaf] = node["leaf_value"]
+        return ~leaf
+    threshold = np.float32(node["threshold"])
+    if float(threshold) > node["threshold"]:  # rounding up would send a value the wrong way
+        threshold = np.nextafter(threshold, np.float32(-np.inf))
+    children = (_flatten(node[side], splits, leaves) for side in ("left_child", "right_child"))
+    splits[node["split_index"]] = (node["split_feature"], threshold, *children)
+    return node["split_index"]
+
+
+@kernel
+def _score(
+    weights: np.ndarray, splits: np.ndarray, leaves: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    """Every split is put to every candidate, parents first: no branches, so it runs as SIMD."""
+    count = features.shape[1]
+    scores, places = np.zeros(count, np.float32), np.empty(count, np.int32)
+    for feature, weight in enumerate(weights):
+        for at in range(count):
+            scores[at] += weight * features[feature, at]
+    for tree in range(len(splits)):
+        for at in range(count):
+            places[at] = 0
+        for number in range(splits.shape[1]):
+            split, here = splits[tree, number], np.int32(number)
+            feature, threshold, left, right = (
+                split.feature,
+                split.threshold,
+                split.left,
+                split.right,
+            )
+            for at in range(count):
+                child = left if features[np.uint32(feature), at] <= threshold else right
+                places[at] = child if places[at] == here else places[at]
+        for at in range(count):
+            scores[at] += leaves[tree, np.uint32(~places[at])]
+    return scores

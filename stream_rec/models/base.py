@@ -1,0 +1,95 @@
+"""What a model is: its tables, its update, and what it says about a candidate."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from stream_rec.settings import Settings
+from stream_rec.state.catalogue import Catalogue
+from stream_rec.state.history import History, Query
+from stream_rec.state.state import State
+from stream_rec.state.tables import Table
+
+T = TypeVar("T", bound=Table)
+
+
+class Context(NamedTuple):
+    """What every model may read."""
+
+    settings: Settings
+    state: State
+    history: History
+    catalogue: Catalogue
+    liked_from: float  # in stars
+
+
+class Votes(NamedTuple):
+    """Item rows (int32) and their weights (float32, not negative). An item may come many times."""
+
+    items: np.ndarray
+    weights: np.ndarray
+
+
+class Candidates(NamedTuple):
+    items: np.ndarray  # int32 rows
+    place: np.ndarray  # by item row: its index in `items`, or NOWHERE
+
+
+class Model(ABC):
+    """Keep all state in tables, and let it depend on the steps and their order alone."""
+
+    name: ClassVar[str]
+    #: What `describe` says of each candidate. Alone, the model ranks by the first.
+    features: ClassVar[tuple[str, ...]]
+    #: The features that the blender also gets standardised within each list.
+    relative: ClassVar[tuple[str, ...]] = ()
+    #: Weights of features in the fixed formula, which ranks until there is a blender.
+    formula: ClassVar[dict[str, float]] = {}
+    #: The feature that is a predicted rating in stars, if one is.
+    prediction: ClassVar[str | None] = None
+    #: How much `propose` counts in the choice of candidates; 0 if the model proposes nothing.
+    say: ClassVar[float] = 0.0
+    #: What a step's user side hands to its item side, which may run in another process.
+    note = np.dtype([])
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def table(self, name: str, table: T) -> T:
+        return self.context.state.add(f"{self.name}.{name}", table)
+
+    @abstractmethod
+    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
+        """Learn each step in order, on the sides that it has switched on.
+
+        The rows of a step's user and item count as changed; `Table.mark` any others.
+        """
+
+    def consider(self, query: Query) -> Any:
+        """Do the work that `propose` and `describe` share; they get the result as `view`."""
+        return query
+
+    def propose(self, view: Any) -> Votes:
+        raise NotImplementedError(f"{self.name} has a say, so it must propose")
+
+    @abstractmethod
+    def describe(self, view: Any, candidates: Candidates, out: np.ndarray) -> None:
+        """Fill in `out`, which is zeros with a row a feature and a column a candidate."""
+
+    def similar(self, item: int) -> Votes | None:
+        """The items that go with this one, each once; None if the model has no such notion."""
+        return None
+
+    def explain(self, query: Query, items: np.ndarray) -> np.ndarray | None:
+        """For each item a row of the user's items that led to it, padded with NOWHERE."""
+        return None
+
+    def forget(self, user: int) -> None:  # noqa: B027
+        """Take the user out of tables that belong to items. Their own rows are cleared after."""
+
+    def users_moved(self) -> None:  # noqa: B027
+        """Users' rows came from another learner: rebuild whatever refers to them."""
+
+    def item_described(self, item: int) -> None:  # noqa: B027
+        """The catalogue's entry for this item has changed."""

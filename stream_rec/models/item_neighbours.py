@@ -1,0 +1,287 @@
+"""Item neighbours: what users meet next to an item, and whether they rate the two alike.
+
+When a user meets item q, k steps after item p, the pair gains DECAYᵏ: forward in p's row and
+backward in q's. If both are rated, with deviations d from the user's mean, the pair also adds to
+the sums of the adjusted cosine (Sarwar et al., 2001):
+
+    sim(p, q) = Σᵤ dᵤₚ·dᵤq / (√Σᵤ dᵤₚ² · √Σᵤ dᵤq²)
+
+A row is a small hash table that grows with the item's traffic, up to MOST_SLOTS. In a full bucket
+the weakest pair wears down and gives way, so a row keeps the neighbours that matter.
+"""
+
+import numpy as np
+
+from stream_rec.jit import Record, bucket_of, fill, inner, kernel
+from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
+from stream_rec.state.tables import Fixed
+
+DECAY = 0.85  # of a pair's weight, for each step between its items
+RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
+NEAR = 10  # the latest items, which propose
+FAR = 24  # and those that describe
+BACKWARD = 0.6  # how much a backward count says about what comes next
+WAYS = 8  # slots in a bucket
+MOST_SLOTS = 256
+MOST_MASS = 2_000.0  # a row that has gained this much fades, so that it follows change
+FADE = 0.8
+PRIOR_MASS = 20.0
+PRIOR_SQUARES = 3.0  # shrinks the cosine of a pair with few raters
+LEAST_FLOW = 2e-4
+REASONS = 3
+
+PAIR = np.dtype(
+    [
+        ("item", "i4"),  # NOWHERE in an empty slot
+        ("forward", "f4"),
+        ("backward", "f4"),
+        ("products", "f4"),
+        ("own_squares", "f4"),
+        ("other_squares", "f4"),
+    ]
+)
+TRAFFIC = np.dtype([("mass", "f4"), ("pairs", "i4")])
+
+
+class ItemNeighbours(Model):
+    name = "item_neighbours"
+    features = (
+        "flow",
+        "forward",
+        "backward",
+        "latest",
+        "earlier",
+        "links",
+        "affinity",
+        "liked_flow",
+        "similarity",
+        "deviation",
+        "support",
+    )
+    relative = ("flow", "affinity", "latest", "earlier")
+    formula = {"flow": 0.6, "deviation": 0.3}  # noqa: RUF012
+    say = 1.0
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.pairs = self.table("pairs", Ragged("item", PAIR))
+        self.traffic = self.table("traffic", Fixed("item", TRAFFIC))
+
+    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
+        self.pairs.mark(steps["recent"])
+        self.traffic.mark(steps["recent"])
+        while (done := _learn(self.pairs.pool, self.traffic.rows, steps)) < len(steps):
+            self.pairs.make_room()
+            steps = steps[done:]
+
+    def propose(self, view: Query) -> Votes:
+        return Votes(*_propose(self.pairs.pool, self.traffic.rows, view.recent))
+
+    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
+        _describe(self.pairs.pool, self.traffic.rows, view, candidates, out)
+
+    def similar(self, item: int) -> Votes:
+        """Co-occurrence as a cosine, from nothing to double as the ratings disagree or agree."""
+        return Votes(*_similar(self.pairs.pool, self.traffic.rows, item))
+
+    def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
+        return _explain(self.pairs.pool, self.traffic.rows, query.recent, items)
+
+
+@kernel
+def _learn(pool: Pool, traffic: np.ndarray, steps: np.ndarray) -> int:
+    for done, step in enumerate(steps):
+        if not has_room(pool, MOST_SLOTS):
+            return done
+        if step.item_side and step.first:
+            _tend_row(pool, traffic[step.item], step)
+            _add_pairs(pool.spans, pool.cells, traffic, step)
+    return len(steps)
+
+
+@inner
+def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: Record) -> None:
+    weight, deviation = np.float32(1), step.stars - step.mean
+    for k in range(step.depth):
+        earlier, earlier_deviation = step.recent[k], step.recent_stars[k] - step.mean
+        at = _claim(cells, spans[earlier], step.item, weight)
+        if at != NOWHERE:
+            cells[at].forward += weight
+            _add_ratings(cells[at], earlier_deviation, deviation)
+        at = _claim(cells, spans[step.item], earlier, weight)
+        if at != NOWHERE:
+            cells[at].backward += weight
+            _add_ratings(cells[at], deviation, earlier_deviation)
+        traffic[earlier].mass += weight
+        traffic[step.item].mass += weight
+        weight *= np.float32(DECAY)
+
+
+@inner
+def _add_ratings(pair: Record, own: float, other: float) -> None:
+    if not np.isnan(own * other):
+        pair.products += own * other
+        pair.own_squares += own * own
+        pair.other_squares += other * other
+
+
+@inner
+def _bucket(span: Record, item: int) -> tuple[int, int]:
+    start = span.start + bucket_of(item, span.size // WAYS) * WAYS
+    return start, start + min(WAYS, span.size)
+
+
+@inner
+def _claim(cells: np.ndarray, span: Record, item: int, weight: float) -> int:
+    """The item's slot in a row. A newcomer takes the weakest slot if it outweighs it."""
+    weakest, least = NOWHERE, np.float32(np.inf)
+    start, end = _bucket(span, item)
+    for at in range(start, end):
+        if cells[at].item == item:
+            return at
+    for at in range(start, end):
+        strength = cells[at].forward + cells[at].backward
+        if strength < least:
+            weakest, least = at, strength
+    if weakest == NOWHERE:
+        return NOWHERE
+    if least > 2 * weight:
+        _fade(cells[weakest], 1 - weight / least)
+        return NOWHERE
+    _reset(cells[weakest], item)
+    return weakest
+
+
+@inner
+def _reset(pair: Record, item: int) -> None:
+    pair.item = item
+    pair.forward = pair.backward = pair.products = pair.own_squares = pair.other_squares = 0
+
+
+@inner
+def _fade(pair: Record, factor: float) -> None:
+    pair.forward *= factor
+    pair.backward *= factor
+
+
+@inner
+def _tend_row(pool: Pool, traffic: Record, step: Record) -> None:
+    """Before an item's new pairs go in, widen its row if it is busy, and fade it if it is old."""
+    size = pool.spans[step.item].size
+    if size < MOST_SLOTS:
+        traffic.pairs += step.depth + 2
+        if traffic.pairs > size:
+            _widen(pool, step.item, max(2 * size, 2 * WAYS))
+    if traffic.mass > MOST_MASS:
+        traffic.mass *= FADE
+        for pair in cells_of(pool, step.item):
+            _fade(pair, FADE)
+
+
+@inner
+def _widen(pool: Pool, item: int, size: int) -> None:
+    """Doubling splits each bucket in two, so every pair finds a slot."""
+    old = cells_of(pool, item)
+    relocate(pool, item, size)
+    pool.spans[item].size = size
+    for pair in cells_of(pool, item):
+        _reset(pair, NOWHERE)
+    for pair in old:
+        if pair.item != NOWHERE:
+            pool.cells[_claim(pool.cells, pool.spans[item], pair.item, np.float32(1))] = pair
+
+
+@inner
+def _flow(pair: Record) -> float:
+    return pair.forward + np.float32(BACKWARD) * pair.backward
+
+
+@inner
+def _say(traffic: Record, steps_back: int) -> float:
+    """What turns a row's counts into shares of the user's next event."""
+    return np.float32(RECENCY**steps_back / (traffic.mass + PRIOR_MASS))
+
+
+@inner
+def _cosine(pair: Record) -> float:
+    prior = np.float32(PRIOR_SQUARES)
+    return pair.products / np.sqrt((pair.own_squares + prior) * (pair.other_squares + prior))
+
+
+@kernel
+def _propose(pool: Pool, traffic: np.ndarray, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    items, weights = np.empty(NEAR * MOST_SLOTS, np.int32), np.empty(NEAR * MOST_SLOTS, np.float32)
+    count = 0
+    for back, source in enumerate(recent[:NEAR]):
+        say = _say(traffic[source], back)
+        for pair in cells_of(pool, source):
+            items[count], weights[count] = pair.item, say * _flow(pair)
+            count += pair.item != NOWHERE
+    return items[:count], weights[:count]
+
+
+@kernel
+def _describe(
+    pool: Pool, traffic: np.ndarray, query: Query, candidates: Candidates, out: np.ndarray
+) -> None:
+    flow, forward, backward, latest, earlier, links, affinity, liked_flow = out[:8]
+    similarity, deviation, support = out[8:]
+    for back, source in enumerate(query.recent[:FAR]):
+        say, even_say = _say(traffic[source], back), _say(traffic[source], 0)
+        rated = query.recent_stars[back] - query.mean
+        for pair in cells_of(pool, source):
+            at = candidates.place[pair.item]
+            if at == NOWHERE:
+                continue
+            forward[at] += say * pair.forward
+            backward[at] += say * pair.backward
+            latest[at] += even_say * _flow(pair) * (back < 2)
+            earlier[at] += even_say * _flow(pair) * (back >= NEAR)
+            links[at] += (back < NEAR) * min(_flow(pair), 1)
+            if not np.isnan(rated):
+                cosine = _cosine(pair)
+                liked_flow[at] += say * _flow(pair) * rated
+                similarity[at] += cosine
+                deviation[at] += cosine * rated
+                support[at] += abs(cosine)
+    for at, item in enumerate(candidates.items):
+        total = forward[at] + BACKWARD * backward[at] + LEAST_FLOW
+        flow[at] = np.log(total)
+        affinity[at] = flow[at] - 0.5 * np.log(traffic[item].mass + PRIOR_MASS)
+        liked_flow[at] /= total
+        deviation[at] /= support[at] + 0.5
+
+
+@kernel
+def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np.ndarray]:
+    items, weights = np.empty(MOST_SLOTS, np.int32), np.empty(MOST_SLOTS, np.float32)
+    count = 0
+    for pair in cells_of(pool, item):
+        if pair.item != NOWHERE:
+            masses = (traffic[item].mass + PRIOR_MASS) * (traffic[pair.item].mass + PRIOR_MASS)
+            together = (pair.forward + pair.backward) / np.sqrt(masses)
+            items[count], weights[count] = pair.item, together * (1 + _cosine(pair))
+            count += 1
+    return items[:count], weights[:count]
+
+
+@kernel
+def _explain(pool: Pool, traffic: np.ndarray, recent: np.ndarray, items: np.ndarray) -> np.ndarray:
+    reasons = np.empty((len(items), REASONS), np.int32)
+    flows = np.empty(min(len(recent), NEAR), np.float32)
+    for item, row in zip(items, reasons):  # noqa: B905
+        fill(flows, 0)
+        for back in range(len(flows)):
+            start, end = _bucket(pool.spans[recent[back]], item)
+            for at in range(start, end):
+                if pool.cells[at].item == item:
+                    flows[back] = _say(traffic[recent[back]], back) * _flow(pool.cells[at])
+        for place in range(REASONS):
+            strongest, row[place] = 0, NOWHERE
+            for back in range(len(flows)):
+                if flows[back] > 0 and flows[back] >= flows[strongest]:
+                    strongest, row[place] = back, recent[back]
+            fill(flows[strongest : strongest + 1], 0)
+    return reasons

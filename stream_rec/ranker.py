@@ -1,0 +1,151 @@
+"""The answering half: a user as a query in, item rows and their scores out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_rec.blend.blender import Blender
+from stream_rec.blend.candidates import NO_ITEMS, Sieve, sift
+from stream_rec.blend.features import CANDIDATES, Describer
+from stream_rec.blend.versions import Versions
+from stream_rec.engine import Engine
+from stream_rec.jit import distinct
+from stream_rec.state.history import Query
+from stream_rec.state.vocabulary import UNKNOWN
+
+CATEGORY_SCAN = 5_000  # members whose trends are compared when the models propose too few
+
+
+class Ranked(NamedTuple):
+    """Item rows, best first."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+class Wish(NamedTuple):
+    """What a caller asks of a list."""
+
+    n: int
+    excluded: np.ndarray = NO_ITEMS  # sorted rows
+    category: str | None = None
+
+
+class Ranker:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.describer = describer = Describer(engine)
+        fixed = Blender.fixed(len(describer.names), describer.formula, describer.prediction)
+        self.versions = Versions(fixed)
+        self._newest_first = NO_ITEMS
+
+    def top(self, query: Query, wish: Wish) -> Ranked:
+        if not len(query.recent):
+            return self.trending(query, wish)
+        describer = self.describer
+        views = describer.consider(query)
+        proposals = describer.proposals(views)
+        usual = describer.candidates(query, proposals)
+        if len(usual) >= wish.n and not len(wish.excluded) and wish.category is None:
+            items, features = describer.describe(views, usual)
+            return _best(items, self.versions.current.ranking.score(features), wish.n)
+        wanted = self._enough(query, wish, proposals, max(wish.n, CANDIDATES))
+        items, features = describer.describe(views, usual, wanted)
+        scores = self.versions.current.ranking.score(features)
+        return _best(wanted, scores[_places(items, wanted)], wish.n)
+
+    def trending(self, query: Query, wish: Wish) -> Ranked:
+        popularity = self.engine.popularity
+        chart = distinct(popularity.propose(query).items)
+        items = self._enough(query, wish, chart, len(chart))
+        return _best(items, popularity.trends(items), wish.n)
+
+    def similar(self, item: int, wish: Wish) -> Ranked:
+        for model in self.engine.models:
+            if (votes := model.similar(item)) is not None:
+                allowed = self._sift(self.engine.history.query(UNKNOWN), wish, votes.items)
+                return _best(allowed, votes.weights[_places(votes.items, allowed)], wish.n)
+        return Ranked(NO_ITEMS, np.zeros(0, np.float32))
+
+    def rank(self, query: Query, given: np.ndarray) -> Ranked:
+        if not len(query.recent):
+            return _best(given, self.engine.popularity.trends(given), len(given))
+        describer = self.describer
+        views = describer.consider(query)
+        usual = describer.candidates(query, describer.proposals(views))
+        items, features = describer.describe(views, usual, given)
+        scores = self.versions.current.ranking.score(features)
+        return _best(given, scores[_places(items, given)], len(given))
+
+    def predict(self, query: Query, item: int) -> float:
+        """In stars. An unknown item is the tables' spare row, of which nothing was learned."""
+        row = self.engine.state.items.count if item == UNKNOWN else item
+        _, features = self.describer.describe(
+            self.describer.consider(query), np.array([row], np.int32)
+        )
+        return float(self.versions.current.rating.score(features)[0])
+
+    def reasons(self, query: Query, items: np.ndarray) -> np.ndarray:
+        """For each item a row of the user's items that led to it, padded with NOWHERE."""
+        for model in self.engine.models:
+            if (reasons := model.explain(query, items)) is not None:
+                return reasons
+        return np.zeros((len(items), 0), np.int32)
+
+    def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
+        """Each model's list without the others. One that proposes nothing scans the catalogue."""
+        describer, wish, everything = self.describer, Wish(n), self._everything()
+        allowed = self._sift(query, wish, everything)
+        counts = self.engine.popularity.items.rows["met"][allowed]
+        lists = {"popularity": _best(allowed, counts, n), "trending": self.trending(query, wish)}
+        views = describer.consider(query)
+        for model, view in list(zip(self.engine.models, views, strict=True))[2:]:
+            items = allowed
+            if model.say:
+                items = self._enough(query, wish, describer.proposals(views, model), CANDIDATES)
+            alone = _best(items, describer.opinion(model, view, items), n)
+            lists[model.name] = alone if len(query.recent) else lists["trending"]
+        return lists
+
+    def _enough(self, query: Query, wish: Wish, proposals: np.ndarray, most: int) -> np.ndarray:
+        """The first proposals that fit the wish, and other items if those are too few."""
+        items = self._sift(query, wish, proposals, max(most, wish.n))
+        if len(items) >= wish.n:
+            return items
+        if wish.category is None:
+            others = self._sift(query, wish, self._everything(), len(items) + wish.n + CANDIDATES)
+        else:
+            members = self.engine.catalogue.members(wish.category)
+            others = self._sift(query, wish, members, CATEGORY_SCAN)
+        others = _best(others, self.engine.popularity.trends(others), len(items) + wish.n).items
+        return distinct(np.concatenate([items, others]))
+
+    def _sift(
+        self, query: Query, wish: Wish, items: np.ndarray, most: int | None = None
+    ) -> np.ndarray:
+        sieve: Sieve = self.describer.sieve(query)._replace(excluded=wish.excluded)
+        if wish.category is not None:
+            sieve = sieve._replace(within=self.engine.catalogue.members(wish.category))
+            if not len(sieve.within):
+                return NO_ITEMS
+        return sift(sieve, items, len(items) if most is None else most)
+
+    def _everything(self) -> np.ndarray:
+        items = self.engine.state.items
+        if len(self._newest_first) != len(items.values):
+            self._newest_first = np.arange(len(items.values) - 1, -1, -1, dtype=np.int32)
+        return self._newest_first[len(items.values) - items.count :]
+
+
+def _best(items: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
+    if len(items) > 4 * max(n, CANDIDATES):
+        leaders = np.sort(np.argpartition(-scores, n)[:n])
+        items, scores = items[leaders], scores[leaders]
+    order = (-scores).argsort(kind="stable")[:n]
+    return Ranked(items[order], scores[order])
+
+
+def _places(items: np.ndarray, some: np.ndarray) -> np.ndarray:
+    """Where each of `some` lies among the items."""
+    order = items.argsort()
+    return order[np.searchsorted(items, some, sorter=order)]

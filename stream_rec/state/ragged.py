@@ -1,0 +1,129 @@
+"""Tables whose rows start empty and grow, all in one pool of cells.
+
+A row that outgrows its place moves to the end of the pool. Kernels cannot enlarge the pool, so
+they stop when `has_room` says no, and go on after `Ragged.make_room`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_rec.jit import inner, kernel
+from stream_rec.state.tables import Owner, Packed, Table, extended
+
+SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])
+LEAST_ROOM = 4096  # cells
+
+
+class Pool(NamedTuple):
+    """A ragged table as kernels see it."""
+
+    spans: np.ndarray
+    cells: np.ndarray
+    used: np.ndarray  # one number: where the free cells begin
+
+
+class Ragged(Table):
+    def __init__(self, owner: Owner, cell: np.dtype) -> None:
+        super().__init__(owner, f"many {cell}")
+        self.pool = Pool(np.zeros(0, SPAN), np.zeros(LEAST_ROOM, cell), np.zeros(1, np.int64))
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        start, size, _ = self.pool.spans[row].item()
+        return self.pool.cells[start : start + size]
+
+    def grow(self, capacity: int) -> None:
+        super().grow(capacity)
+        self.pool = self.pool._replace(spans=extended(self.pool.spans, capacity))
+
+    def make_room(self, wanted: int = 0) -> None:
+        """Close the gaps that moved rows left, and enlarge the pool if that frees too little."""
+        spans, cells, used = self.pool
+        order = np.argsort(spans["start"])
+        capacities = spans["capacity"][order].astype(np.int64)
+        starts = np.cumsum(capacities) - capacities
+        self._copy(cells, starts, cells, spans["start"][order], spans["size"][order])
+        spans["start"][order] = starts
+        used[0] = live = capacities.sum()
+        room = max(wanted, live // 4, 2 * capacities.max(initial=0)) + LEAST_ROOM
+        if len(cells) - live < room:
+            self.pool = self.pool._replace(cells=extended(cells[:live], live + 2 * room))
+
+    def dump(self, rows: np.ndarray) -> Packed:
+        spans, cells = self.pool.spans[rows], self.pool.cells
+        sizes = spans["size"].astype(np.int64)
+        taken = np.empty(sizes.sum(), cells.dtype)
+        self._copy(taken, np.cumsum(sizes) - sizes, cells, spans["start"], sizes)
+        return Packed(sizes * cells.itemsize, taken.view(np.uint8))
+
+    def restore(self, rows: np.ndarray, packed: Packed) -> None:
+        sizes, odd_bytes = np.divmod(packed.lengths, self.pool.cells.itemsize)
+        if odd_bytes.any():
+            raise ValueError("a stored row does not hold a whole number of cells")
+        count = int(sizes.sum())
+        if not has_room(self.pool, count):
+            self.make_room(count)
+        spans, cells, used = self.pool
+        cells[used[0] : used[0] + count].view(np.uint8)[:] = packed.data
+        spans["start"][rows] = used[0] + np.cumsum(sizes) - sizes
+        spans["size"][rows] = spans["capacity"][rows] = sizes
+        used += count
+
+    def clear(self, rows: np.ndarray) -> None:
+        self.pool.spans[rows] = 0
+
+    def _copy(
+        self,
+        target: np.ndarray,
+        to: np.ndarray,
+        source: np.ndarray,
+        at: np.ndarray,
+        sizes: np.ndarray,
+    ) -> None:
+        to, at, sizes = (cells.astype(np.int64) * source.itemsize for cells in (to, at, sizes))
+        _copy_bytes(target.view(np.uint8), to, source.view(np.uint8), at, sizes)
+
+
+@kernel
+def _copy_bytes(
+    target: np.ndarray, to: np.ndarray, source: np.ndarray, at: np.ndarray, sizes: np.ndarray
+) -> None:
+    for span in range(len(sizes)):
+        written, read = target[to[span] :], source[at[span] :]
+        for k in range(sizes[span]):
+            written[k] = read[k]
+
+
+@inner
+def cells_of(pool: Pool, row: int) -> np.ndarray:
+    span = pool.spans[row]
+    return pool.cells[span.start : span.start + span.size]
+
+
+@kernel
+def has_room(pool: Pool, cells: int) -> bool:
+    return pool.used[0] + cells <= len(pool.cells)
+
+
+@inner
+def relocate(pool: Pool, row: int, capacity: int) -> None:
+    """Give the row a new place. Its old cells stay readable until the kernel returns."""
+    span = pool.spans[row]
+    span.start, span.capacity = pool.used[0], capacity
+    pool.used[0] += capacity
+
+
+@inner
+def lengthen(pool: Pool, row: int) -> bool:
+    """Add a cell to the row for the caller to fill in. False if the pool has no room."""
+    span = pool.spans[row]
+    if span.size == span.capacity:
+        capacity = span.size + span.size // 2 + 2
+        if not has_room(pool, capacity):
+            return False
+        old_start = span.start
+        relocate(pool, row, capacity)
+        for k in range(span.size):
+            pool.cells[span.start + k] = pool.cells[old_start + k]
+    span.size += 1
+    return True

@@ -1,0 +1,97 @@
+"""The model file: a zip of a JSON header and plain arrays, written whole or not at all."""
+
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_rec.state.state import State
+from stream_rec.state.tables import Packed
+
+FORMAT = 1
+HEADER = "stream-rec.json"
+Arrays = Iterable[tuple[str, np.ndarray]]
+
+
+class NewerFormat(ValueError):
+    """Written by a later release."""
+
+
+def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:
+    path = Path(path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(HEADER, json.dumps({"format": FORMAT} | header))
+                for name, array in arrays:
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+@contextmanager
+def read(path: str | Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+    """Yield the header and the arrays. Damage met inside the block is reported as such."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive[HEADER])
+                if header["format"] > FORMAT:
+                    raise NewerFormat(
+                        f"{path} has format {header['format']}, and this release reads up to "
+                        f"{FORMAT}: upgrade stream-rec"
+                    )
+                yield header, archive
+        except NewerFormat:
+            raise
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            LookupError,
+            OSError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(f"{path} cannot be read as a stream-rec model: {error}") from error
+
+
+def layouts(state: State) -> dict[str, str]:
+    return {name: table.layout for name, table in state.tables.items()}
+
+
+def dump_tables(state: State) -> Arrays:
+    for name, table in state.tables.items():
+        packed = table.dump(np.arange(state.count(table.owner)))
+        yield f"tables/{name}/lengths", packed.lengths
+        yield f"tables/{name}/data", packed.data
+
+
+def restore_tables(state: State, arrays: Mapping[str, np.ndarray]) -> None:
+    for name in state.tables:
+        packed = Packed(arrays[f"tables/{name}/lengths"], arrays[f"tables/{name}/data"])
+        state.restore(name, np.arange(len(packed.lengths)), packed)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A rename is durable only once its folder is."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

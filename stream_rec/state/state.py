@@ -1,0 +1,54 @@
+"""Every table of one recommender, by name."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from stream_rec.state.tables import Owner, Packed, Table
+from stream_rec.state.vocabulary import Vocabulary
+
+T = TypeVar("T", bound=Table)
+
+
+class State:
+    def __init__(self) -> None:
+        self.users, self.items = Vocabulary("user"), Vocabulary("item")
+        self.tables: dict[str, Table] = {"ids.users": self.users, "ids.items": self.items}
+        self._vocabularies = {"user": self.users, "item": self.items}
+        self.users.reserve(0)
+        self.items.reserve(0)
+
+    def add(self, name: str, table: T) -> T:
+        self.tables[name] = table
+        if vocabulary := self._vocabularies.get(table.owner):
+            vocabulary.tables.append(table)
+        table.grow(len(vocabulary.values) if vocabulary else 1)
+        return table
+
+    def count(self, owner: Owner) -> int:
+        return 1 if owner == "stream" else self._vocabularies[owner].count
+
+    def restore(self, name: str, rows: np.ndarray, packed: Packed) -> None:
+        """Put dumped rows back at these row numbers; tables and rows may come in any order."""
+        table = self.tables[name]
+        if vocabulary := self._vocabularies.get(table.owner):
+            vocabulary.reserve(int(rows.max(initial=-1)) + 1)
+        table.restore(rows, packed)
+
+    def track_changes(self) -> None:
+        for table in self.tables.values():
+            table.tracking = True
+
+    def mark(self, steps: np.ndarray) -> None:
+        """Any table may have changed in the rows of these steps' users and items."""
+        if self.users.tracking:
+            for owner, vocabulary in self._vocabularies.items():
+                for table in vocabulary.tables[1:]:
+                    table.mark(steps[owner])
+
+    def take_changes(self, name: str) -> np.ndarray:
+        """The rows of a table that have changed since the last call. A stream's always has."""
+        table = self.tables[name]
+        changed = table.dirty[: self.count(table.owner)] | (table.owner == "stream")
+        table.dirty[:] = False
+        return np.flatnonzero(changed)

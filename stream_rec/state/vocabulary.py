@@ -1,0 +1,63 @@
+"""Between users' and items' ids and their row numbers."""
+
+import heapq
+
+import numpy as np
+
+from stream_rec.checks import Id
+from stream_rec.state.tables import Objects, Owner, Packed, Table
+
+UNKNOWN = -1
+
+
+class Vocabulary(Objects):
+    """The ids of one owner, as first given. It keeps that owner's tables long enough."""
+
+    def __init__(self, owner: Owner) -> None:
+        super().__init__(owner, Id)
+        self.rows: dict[str, int] = {}  # by text: 7 and "7" are one id
+        self.count = 0  # rows in use, and erased ones below them
+        self.tables: list[Table] = [self]
+        self._erased: list[int] | None = []  # a heap; None until it is needed after a restore
+
+    def find(self, id: Id) -> int:
+        return self.rows.get(str(id), UNKNOWN)
+
+    def add(self, id: Id) -> int:
+        """The id's row. A new id takes the lowest row that is free."""
+        row = self.rows.get(str(id))
+        if row is None:
+            if self._erased is None:
+                self._erased = [at for at in range(self.count) if self.values[at] is None]
+            row = heapq.heappop(self._erased) if self._erased else self.count
+            self.reserve(row + 1)
+            self.put(row, id)
+            self.mark(row)
+        return row
+
+    def reserve(self, count: int) -> None:
+        """Make rows up to `count` exist in every table, with a spare one after them."""
+        self.count = max(self.count, count)
+        if count >= len(self.values):
+            for table in self.tables:
+                table.grow(count + count // 2 + 64)
+
+    def erase(self, rows: np.ndarray) -> None:
+        for table in self.tables:
+            table.clear(rows)
+            table.mark(rows)
+        if self._erased is not None:
+            for row in rows.tolist():
+                heapq.heappush(self._erased, row)
+
+    def restore(self, rows: np.ndarray, packed: Packed) -> None:
+        super().restore(rows, packed)
+        self._erased = None
+
+    def put(self, row: int, value: Id | None) -> None:
+        old = self.values[row]
+        if old is not None and self.find(old) == row:
+            del self.rows[str(old)]
+        if value is not None:
+            self.rows[str(value)] = row
+        self.values[row] = value
