@@ -15,7 +15,7 @@ from .streams import Row
 SAMPLE_SEED = 1
 HISTORY_FROM = (0, 1, 2, 5, 10, 20, 50, 100, 200)  # the bands of history length
 USER_GROUPS = 32  # a user's events are alike, so margins of error compare groups of users
-MEAN = "mean rating"
+MEAN = "running mean"
 
 
 class Rules(NamedTuple):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from stream_rec.checks import InvalidField
 
 from . import times
-from .tables import Row, Table, usual_width
+from .delimited import Row, usual_width
+from .tables import Table
 from .values import is_number, mostly
 
 Roles = dict[str, int]
@@ -31,7 +32,16 @@ ITEMS = _ids(
 # For each role the names that a column may have, the likeliest first.
 RATINGS_NAMES = {
     "user": [*USERS, "uid", "username", "customername", "email", "sessionid", "session"],
-    "item": [*ITEMS, "iid", "parentasin", "movietitle", "productname", "itemname", "title"],
+    "item": [
+        *ITEMS,
+        "iid",
+        "parentasin",
+        "productsku",
+        "movietitle",
+        "productname",
+        "itemname",
+        "title",
+    ],
     "rating": re.findall(
         r"\w+",
         """rating ratings stars star starrating userrating myrating yourrating bookrating
@@ -44,6 +54,9 @@ RATINGS_NAMES = {
         ratingdate daterated date time createdat created when day epoch timestampms""",
     ),
 }
+_PERHAPS_RATING = re.compile(
+    "rating|stars|score|points|^value|^weight$|^label$|^liked?$|bewertung|sterne|^not[ea]$|^r$"
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,7 @@ class Layout:
         keys = [key(name) for name in table.header or ()]
         for role in () if self.complete else self.names:
             free = [k for at, k in enumerate(keys) if at not in roles.values()]
-            name = next((name for name in self.names[role] if name in free), None)
+            name = _best_name(self.names[role], free)
             if name and role not in self.told:
                 if free.count(name) > 1:
                     raise doubt(table, f"has two columns named {name!r}", role)
@@ -116,6 +129,8 @@ def ratings_roles(table: Table, layout: Layout) -> Roles:
     for role in layout.required:
         if role not in roles:
             raise doubt(table, f"has no column that is known to be the {role}", role)
+    if not (layout.complete or "rating" in roles or "rating" in layout.told):
+        _check_no_rating(table, roles)
     if len(set(roles.values())) < len(roles):
         raise ValueError("cannot have one column in two roles; check --columns")
     return roles
@@ -134,6 +149,13 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", re.sub(r"(?<=.)(:.*|\(.*\)|\[.*\])$", "", name)).casefold()
 
 
+def _best_name(names: list[str], keys: list[str]) -> str | None:
+    """A known name, or else the only one that ends in a known id: `hashed_user_id`."""
+    ids = tuple(name for name in names if name.endswith(("id", "sku")) and len(name) > 5)
+    ending = [key for key in keys if key.endswith(ids)]
+    return next((name for name in names if name in keys), ending[0] if len(ending) == 1 else None)
+
+
 def _timestamp(table: Table, roles: Roles) -> Roles:
     """Find the times by their look, and a time of day that has a column of its own."""
     free = [at for at in range(len(table.sample)) if at not in roles.values()]
@@ -146,8 +168,8 @@ def _timestamp(table: Table, roles: Roles) -> Roles:
             if re.search("time|date|(ed|_)_?(at|on)$|_ts$|epoch", table.header[at].lower())
             or not mostly(is_number, table.sample[at])
         ]
-    elif len(table.sample) == 2 or len(dates) > 1:  # so are the first two columns of a bare file
-        dates = [at for at in dates if at >= 2]
+    elif len(table.sample) < 4 or len(dates) > 1:  # and so are the first two of a bare file
+        dates = [at for at in dates if at >= 2 or not mostly(is_number, table.sample[at])]
     if "timestamp" not in roles and len(dates) > 1:
         raise doubt(table, "has several columns of times", "timestamp")
     found = {"timestamp": dates[0]} if dates and "timestamp" not in roles else {}
@@ -160,11 +182,22 @@ def _by_place(table: Table, roles: Roles, layout: Layout) -> Roles:
     """With no header, what is left must be the user, the item and perhaps the rating."""
     free = [at for at, cells in enumerate(table.sample) if cells and at not in roles.values()]
     wanted = [role for role in ("user", "item", "rating") if role not in layout.told]
-    if wanted == ["rating"] and len(free) > 1:
-        return {}
-    if len(free) > len(wanted) and wanted:
+    if len(free) == 4 and not roles and len(set(table.sample[3])) > len(set(table.sample[2])):
+        wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
+    if len(free) > len(wanted) + list(layout.told.values()).count("") and wanted:
         raise doubt(table, f"has {len(table.sample)} columns and no header", wanted[0])
     return dict(zip(wanted, free, strict=False))
+
+
+def _check_no_rating(table: Table, roles: Roles) -> None:
+    """Ratings that were taken for views would count every dislike as a like."""
+    for at, name in enumerate(table.header or ()):
+        numeric = mostly(is_number, table.sample[at])
+        if numeric and at not in roles.values() and _PERHAPS_RATING.search(key(name)):
+            raise ValueError(
+                f"has a column {table.title(at)} that may be the rating; pass "
+                f"--columns rating={at + 1} if it is, or --columns rating= if there is none"
+            )
 
 
 def _find(table: Table, name: str) -> int:

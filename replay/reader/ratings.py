@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from stream_rec import limits
 from stream_rec.checks import Scale
 
-from . import columns as columns_
 from . import scales, sources, summary, times, values
-from .columns import Roles
+from .columns import Roles, ratings_layout, ratings_roles
 from .tables import Table
 
 Batch = dict[str, np.ndarray]
@@ -21,11 +21,16 @@ class RatingsFile:
     """The usable rows of a file. They stay in DuckDB, on disk if need be, until asked for."""
 
     def __init__(
-        self, table: Table, roles: Roles, scale: Scale | None, date_order: str | None
+        self,
+        source: sources.Source,
+        table: Table,
+        roles: Roles,
+        scale: Scale | None,
+        date_order: str | None,
     ) -> None:
         self._table, self._roles = table, roles
-        self.name = table.name
-        self.catalogue: sources.Source | None = None  # a MovieLens source has its own
+        self.name = Path(source).absolute().name
+        self.catalogue = source if sources.has_catalogue(source) else None
         self._dates = _parse(table, roles, date_order)
         self._inferred = scale is None
         self.scale = scale or _scale(table)
@@ -65,7 +70,7 @@ class RatingsFile:
             ("time", f"{span} {self._dates}".strip() or "no times, so rows keep the file's order"),
             *(("refused", line) for line in summary.refusal_lines(self.refused)),
         ]
-        summary.show(f"Read {summary.counted(self.count, 'event')} from {self.name}", facts)
+        summary.show(f"Read {summary.counted(self.count, 'event')} from {self._table.name}", facts)
 
     def _check_most_rows_were_read(self) -> None:
         """Guests may be most of a log. Any other fault on most rows means a misread file."""
@@ -86,11 +91,10 @@ def read_ratings(
     quiet: bool = False,
 ) -> RatingsFile:
     """Read a file, a MovieLens folder or zip, or a name, and print what was understood."""
-    layout = columns_.ratings_layout(columns)
+    layout = ratings_layout(columns)
     table = Table(sources.locate(source, sources.RATINGS_NAMES), layout.find_header)
     with table.named_errors():
-        data = RatingsFile(table, columns_.ratings_roles(table, layout), scale, date_order)
-    data.catalogue = source if sources.has_catalogue(source) else None
+        data = RatingsFile(source, table, ratings_roles(table, layout), scale, date_order)
     if not quiet:
         data.describe()
     return data
@@ -99,17 +103,20 @@ def read_ratings(
 def _parse(table: Table, roles: Roles, date_order: str | None) -> str:
     """Fill the table `parsed`, and return a few words on how its dates were read."""
     cell = {role: f"c{at}" for role, at in roles.items()}
+    used = ", ".join(cell.values())
     when = cell.get("timestamp", "NULL::VARCHAR")
     if "clock" in cell:
         when = f"concat_ws(' ', {when}, {cell['clock']})"
     seconds, dates = "NULL::DOUBLE", ""
     problems = [
+        (f"coalesce({used}) IS NULL", summary.BLANK),
         ("repeats_header", "repeats the header"),
+        ("kind IN ('unrate', 'forget', 'item')", "is an event other than a rating or a view"),
         *values.id_problems("user"),
         *values.id_problems("item"),
         ("rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"),
     ]
-    if "timestamp" in roles and (sample := table.sample[roles["timestamp"]]):
+    if "timestamp" in roles and (sample := table.filled(roles["timestamp"])):
         seconds, dates = times.seconds(table, when, sample, date_order)
         problems += [
             ("timestamp IS NULL OR NOT isfinite(timestamp)", "has no time that can be read"),
@@ -119,18 +126,18 @@ def _parse(table: Table, roles: Roles, date_order: str | None) -> str:
         ]
     names = [values.quoted(table.header[roles[r]]) for r in ("user", "item") if table.header]
     repeats = f"{cell['user']} = {names[0]} AND {cell['item']} = {names[1]}" if names else "false"
-    used = ", ".join(cell.values())
+    kind = f"c{table.header.index('type')}" if table.header and "type" in table.header else "''"
     table.db.execute(f"""
         CREATE TABLE parsed AS SELECT "user", item, rating, timestamp,
             {values.first_problem(problems)} AS problem,
             CASE WHEN problem IS NOT NULL THEN left(concat_ws(', ', {used}), 60) END AS shown
         FROM (
-            SELECT {used}, overflow, {repeats} AS repeats_header,
+            SELECT {used}, overflow, {repeats} AS repeats_header, {kind} AS kind,
                 {values.identifier(cell["user"])} AS "user",
                 {values.identifier(cell["item"])} AS item,
                 {values.present(cell.get("rating", "NULL::VARCHAR"))} AS stars,
                 {values.number("stars")} AS rating, {when} AS moment, {seconds} AS timestamp
-            FROM cells WHERE coalesce({used}, overflow) IS NOT NULL)""")
+            FROM cells)""")
     table.path.unlink()
     return dates
 

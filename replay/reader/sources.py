@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import charset_normalizer
 import zstandard
@@ -22,13 +22,20 @@ File = Path | zipfile.Path
 RATINGS_NAMES = ("u.data", "ratings")
 CATALOGUE_NAMES = ("u.item", "movies", "items")
 PARQUET_MAGIC = b"PAR1"
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstandard.open,
 }
-_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError)
+_DAMAGED = (
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+)
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _BLOCK = 1 << 20
 
@@ -55,7 +62,10 @@ def unpack(file: File, folder: Path) -> Path:
         with file.open("rb") as raw, plain.open("wb") as out:
             start = raw.peek(8)  # type: ignore[attr-defined]
             openers = [opener for magic, opener in _OPENERS.items() if start.startswith(magic)]
-            shutil.copyfileobj(openers[0](raw, "rb") if openers else raw, out, _BLOCK)
+            if start.startswith(_ZSTD_MAGIC):
+                out.writelines(_zstd_blocks(raw))
+            else:
+                shutil.copyfileobj(openers[0](raw) if openers else raw, out, _BLOCK)
     except (*_DAMAGED, RuntimeError) as error:  # RuntimeError: a zip with a password
         raise ValueError(f"cannot be unpacked ({error})") from None
     return plain
@@ -75,10 +85,21 @@ def to_utf8(path: Path) -> None:
     copy.replace(path)
 
 
+def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
+    """`zstandard.open` would read a file that was cut short without a word."""
+    frame = zstandard.ZstdDecompressor().decompressobj()
+    while block := frame.unused_data or raw.read(4096):
+        if frame.eof:
+            frame = zstandard.ZstdDecompressor().decompressobj()
+        yield frame.decompress(block)
+    if not frame.eof:
+        raise EOFError("the file ended too soon")
+
+
 def _telling(path: Path) -> bytes:
     """The bytes that show the encoding: in most files, the first lines that are not ASCII."""
     with path.open("rb") as file:
-        if b"\0" in (start := file.read(4096)):
+        if (start := file.read(4096)).count(0) > len(start) / 10:  # UTF-16
             return start
         file.seek(0)
         while block := file.read(_BLOCK) + file.readline(_BLOCK):

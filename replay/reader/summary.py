@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from .columns import Roles
 from .tables import Table
 
+BLANK = "is blank"  # not worth a mention
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -27,7 +29,7 @@ def refusals(table: Table) -> dict[str, tuple[int, str]]:
     """For each reason in the table `parsed`, how many rows it refused, and the first of them."""
     found = table.rows(
         "SELECT problem, count(*), arg_min(shown, rowid) FROM parsed "
-        "WHERE problem IS NOT NULL GROUP BY problem ORDER BY 2 DESC, 1"
+        f"WHERE problem <> '{BLANK}' GROUP BY problem ORDER BY 2 DESC, 1"
     )
     return {problem: (count, shown) for problem, count, shown in found}
 

@@ -25,13 +25,16 @@ def quoted(text: object) -> str:
 
 def present(cell: str, *more: str) -> str:
     """The cell, or NULL if it stands for nothing."""
-    return f"CASE WHEN {cell} NOT IN ({', '.join(map(quoted, NOTHING + more))}) THEN {cell} END"
+    nothing = ", ".join(map(quoted, NOTHING + more))
+    return f"CASE WHEN {_starts_with_digit(cell)} OR {cell} NOT IN ({nothing}) THEN {cell} END"
 
 
 def identifier(cell: str) -> str:
     """Some exports write `="007"` to keep a spreadsheet from dropping the zeros."""
     plain = f"""CASE WHEN {cell} LIKE '="%"' THEN nullif({cell}[3:-2], '') ELSE {cell} END"""
-    return present(plain, "nan", "NaN")
+    return (
+        f"CASE WHEN {_starts_with_digit(cell)} THEN {cell} ELSE {present(plain, 'nan', 'NaN')} END"
+    )
 
 
 def id_problems(role: str) -> list[tuple[str, str]]:
@@ -51,6 +54,11 @@ def number(cell: str) -> str:
     tidy = f"replace(replace({cell}, ',', '.'), '−', '-')"
     parsed = f"coalesce(try_cast({cell} AS DOUBLE), try_cast({tidy} AS DOUBLE))"
     return f"CASE WHEN isfinite({parsed}) THEN {parsed} END"
+
+
+def _starts_with_digit(cell: str) -> str:
+    """A cheap test that spares most cells the dearer ones."""
+    return f"{cell} >= '0' AND {cell} < ':'"
 
 
 def first_problem(problems: list[tuple[str, str]]) -> str:
