@@ -1,8 +1,6 @@
 """The learning half: events as row numbers in, every model's tables up to date."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +10,8 @@ from stream_rec.models.habits import Habits
 from stream_rec.models.popularity import Popularity
 from stream_rec.settings import Settings
 from stream_rec.state.catalogue import Catalogue
-from stream_rec.state.history import CHUNK, STARS, History
+from stream_rec.state.cells import to_stars
+from stream_rec.state.history import CHUNK, History
 from stream_rec.state.state import State
 
 Notes = list[np.ndarray]  # an array for each model, a row for each step
@@ -25,7 +24,7 @@ class Engine:
         self.state = State()
         self.history = History(self.state)
         self.catalogue = Catalogue(self.state)
-        self.liked_from = float(np.float32(self.stars(settings.liked_from)))
+        self.liked_from = float(np.float32(to_stars(settings.liked_from, settings.scale)))
         context = Context(settings, self.state, self.history, self.catalogue, self.liked_from)
         self.popularity = Popularity(context)
         self.models: list[Model] = [Habits(context), self.popularity, *registry.build(context)]
@@ -64,21 +63,6 @@ class Engine:
         """Call after erasing or restoring many users' rows under new numbers."""
         for model in self.models:
             model.users_moved()
-
-    def stars(self, rating: Any) -> Any:
-        low, high = self.settings.scale
-        return (rating - low) * STARS / (high - low)
-
-    def rating(self, stars: float) -> float:
-        """Back on the user's scale, and within it."""
-        low, high = self.settings.scale
-        return min(max(low + stars * (high - low) / STARS, low), high)
-
-    def given_rating(self, stars: float) -> float | None:
-        """A stored rating as it was given, to the six digits that float32 keeps."""
-        low, high = self.settings.scale
-        digits = 6 - math.ceil(math.log10(high - low))
-        return None if math.isnan(stars) else round(self.rating(stars), digits)
 
     def _teach_own(self, events: np.ndarray, steps: np.ndarray, notes: Notes) -> None:
         self.teach(steps, notes)

@@ -12,6 +12,7 @@ from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 F = TypeVar("F", bound=Callable[..., Any])
+f32: Any = np.float32  # keeps arithmetic in single precision, where Python's floats are double
 Record = Any  # one row of a structured array; kernels read its fields as attributes
 
 
@@ -87,7 +88,7 @@ def bucket_of(item: int, buckets: int) -> int:
 
 @inner
 def dot(a: np.ndarray, b: np.ndarray) -> Any:
-    total = np.float32(0)
+    total = f32(0)
     for k in range(len(a)):
         total += a[k] * b[k]
     return total
@@ -96,14 +97,14 @@ def dot(a: np.ndarray, b: np.ndarray) -> Any:
 @inner
 def add_scaled(target: np.ndarray, scale: Any, source: np.ndarray) -> None:
     """target += scale · source"""
-    factor = np.float32(scale)
+    factor = f32(scale)
     for k in range(len(target)):
         target[k] += factor * source[k]
 
 
 @inner
 def rescale(target: np.ndarray, scale: Any) -> None:
-    factor = np.float32(scale)
+    factor = f32(scale)
     for k in range(len(target)):
         target[k] *= factor
 

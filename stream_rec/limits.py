@@ -6,4 +6,6 @@ CATEGORIES = 64  # of one item
 LIST_LENGTH = 1_000  # n
 ITEMS_IN_REQUEST = 100_000  # to exclude, to rank, or recently seen
 RECORD_BYTES = 128 * 1024  # one event as JSON
+BODY_BYTES = 16 * 1024 * 1024  # one HTTP request
+BATCH_EVENTS = 10_000  # in one HTTP request
 CLOCK_SKEW = 24 * 3600  # seconds by which an event may be dated ahead

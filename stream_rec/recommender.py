@@ -19,7 +19,8 @@ from stream_rec.events import Event
 from stream_rec.ranker import Ranked, Ranker, Wish
 from stream_rec.settings import Settings
 from stream_rec.state import snapshot
-from stream_rec.state.history import CHUNK, EVENT, MET, NOWHERE, RATE, UNRATE, VIEW, Query
+from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
+from stream_rec.state.history import CHUNK, EVENT, NOWHERE, Query
 from stream_rec.state.vocabulary import UNKNOWN, Vocabulary
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
@@ -85,7 +86,7 @@ class Recommender(Verbs):
             events = np.empty(len(ratings.times[part]), EVENT)
             events["user"] = users[ratings.users.codes[part]]
             events["item"] = items[ratings.items.codes[part]]
-            events["stars"] = self.engine.stars(ratings.ratings[part])
+            events["stars"] = to_stars(ratings.ratings[part], self.settings.scale)
             events["action"] = np.where(np.isnan(events["stars"]), VIEW, RATE)
             events["time"] = ratings.times[part]
             self._learn(events, following=len(ratings.times) - start - len(events))
@@ -130,15 +131,12 @@ class Recommender(Verbs):
         return [given.pop(str(self._items.values[row])) for row in ranked] + list(given.values())
 
     def predict_one(self, user: Id, item: Id) -> float:
-        return self.engine.rating(self.ranker.predict(self._query(user), self._find_item(item)))
+        stars = self.ranker.predict(self._query(user), self._find_item(item))
+        return to_rating(stars, self.settings.scale)
 
     def history(self, user: Id) -> list[Rated]:
-        cells = self._query(user).cells
-        met = cells[["item", "stars", "time"]][cells["flags"] & MET > 0].tolist()
-        return [
-            Rated(self._items.values[item], self.engine.given_rating(stars), when)
-            for item, stars, when in met
-        ]
+        cells = read_cells(self._query(user).cells, self.settings.scale)
+        return [Rated(self._items.values[item], rating, when) for item, rating, when in cells]
 
     def items(self, items: Iterable[Id]) -> list[Item]:
         return [
@@ -212,7 +210,9 @@ class Recommender(Verbs):
     def _wait(
         self, user: Id, item: Id, rating: float | None, when: float | None, action: int = VIEW
     ) -> None:
-        stars, action = (math.nan, action) if rating is None else (self.engine.stars(rating), RATE)
+        stars = math.nan
+        if rating is not None:
+            stars, action = to_stars(rating, self.settings.scale), RATE
         when = time.time() if when is None else when
         self._waiting.append((self._users.add(user), self._items.add(item), stars, action, when))
         if len(self._waiting) >= self._most_waiting:

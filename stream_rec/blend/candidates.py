@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import inner, kernel, roughly_descending
-from stream_rec.state.history import MET, NOWHERE, RATE, find
+from stream_rec.jit import f32, inner, kernel, roughly_descending
+from stream_rec.state.history import NOWHERE, find
+from stream_rec.state.ragged import Pool, cells_of
 
-SEEN_FLAGS = {"all": MET, "rated": RATE, "none": 0}
 NO_ITEMS = np.zeros(0, np.int32)
 
 
@@ -35,14 +35,14 @@ class Ballot(NamedTuple):
 @kernel
 def tally(ballot: Ballot, count: int, items: np.ndarray, weights: np.ndarray, say: float) -> int:
     """Add one model's votes, scaled to sum to its say. Returns how many items have votes."""
-    total = np.float32(1e-12)
+    total = f32(1e-12)
     for weight in weights:
         total += weight
-    scale = np.float32(say) / total
+    scale = f32(say) / total
     for at, item in enumerate(items):
         ballot.voted[count] = item
         count += ballot.totals[item] == 0
-        ballot.totals[item] += max(scale * weights[at], np.float32(1e-12))
+        ballot.totals[item] += max(scale * weights[at], f32(1e-12))
     return count
 
 
@@ -72,12 +72,26 @@ def sift(sieve: Sieve, items: np.ndarray, most: int) -> np.ndarray:
 
 @inner
 def allows(sieve: Sieve, item: int) -> bool:
-    position = find(sieve.cells, item)
-    if position != NOWHERE and sieve.cells[position].flags & sieve.seen:
+    if _has_seen(sieve.cells, item, sieve.seen):
         return False
     if sieve.status[item].hidden or not sieve.status[item].listed or _holds(sieve.excluded, item):
         return False
     return not len(sieve.within) or _holds(sieve.within, item)
+
+
+@kernel
+def have_seen(histories: Pool, users: np.ndarray, items: np.ndarray, seen: int) -> np.ndarray:
+    """For each pair of rows, whether the user's history keeps the item off their list."""
+    answers = np.empty(len(users), np.bool_)
+    for at, user in enumerate(users):
+        answers[at] = _has_seen(cells_of(histories, user), items[at], seen)
+    return answers
+
+
+@inner
+def _has_seen(cells: np.ndarray, item: int, seen: int) -> bool:
+    position = find(cells, item)
+    return position != NOWHERE and cells[position].flags & seen != 0
 
 
 @inner

@@ -10,7 +10,8 @@ import numpy as np
 
 from stream_rec.blend.features import CANDIDATES, Describer
 from stream_rec.jit import Record, chance, kernel, scramble
-from stream_rec.state.history import NOWHERE, RATE, UNRATE, find
+from stream_rec.state.cells import RATE, UNRATE
+from stream_rec.state.history import NOWHERE, find
 from stream_rec.state.vocabulary import UNKNOWN
 
 WINDOW = 20_000  # closed examples kept
@@ -121,7 +122,7 @@ class Examples:
 
     def _close(self, slot: Record) -> None:
         engine, example = self._engine, self._closed[self.count % WINDOW]
-        view_label = UNLIKED if engine.history.has_ratings else 1.0
+        view_label = UNLIKED if engine.popularity.has_ratings else 1.0
         labels = _labels(slot, engine.history.cells[slot["user"]], engine.liked_from, view_label)
         kept, example["weights"] = _sample(labels, self.count)
         example["features"], example["labels"] = slot["features"].T[kept], labels[kept]

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.blend.candidates import SEEN_FLAGS, Ballot, Sieve, ranking, sift, tally
+from stream_rec.blend.candidates import Ballot, Sieve, ranking, sift, tally
 from stream_rec.engine import Engine
-from stream_rec.jit import distinct, inner, kernel
+from stream_rec.jit import distinct, f32, inner, kernel
 from stream_rec.models import Candidates, Model
+from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import NOWHERE, Query
 
 CANDIDATES = 100
@@ -105,7 +106,7 @@ def _set_places(place: np.ndarray, items: np.ndarray, present: bool) -> None:
 @kernel
 def _complete(features: np.ndarray, weights: np.ndarray, relative: np.ndarray, usual: int) -> None:
     """Add the formula and the relative features to the models' own."""
-    formula, largest = features[len(weights)], np.float32(LARGEST_FEATURE)
+    formula, largest = features[len(weights)], f32(LARGEST_FEATURE)
     for row, weight in enumerate(weights):
         values = features[row]
         for at in range(len(values)):
@@ -118,12 +119,12 @@ def _complete(features: np.ndarray, weights: np.ndarray, relative: np.ndarray, u
 
 @inner
 def _standardise(values: np.ndarray, usual: int, out: np.ndarray) -> None:
-    mean = variance = np.float32(0)
+    mean = variance = f32(0)
     for at in range(usual):
         mean += values[at]
-    mean /= np.float32(max(usual, 1))
+    mean /= f32(max(usual, 1))
     for at in range(usual):
         variance += (values[at] - mean) ** 2
-    scale = np.float32(1 / (np.sqrt(variance / max(usual, 1)) + 1e-4))
+    scale = f32(1 / (np.sqrt(variance / max(usual, 1)) + 1e-4))
     for at in range(len(values)):
         out[at] = (values[at] - mean) * scale

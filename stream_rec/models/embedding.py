@@ -9,7 +9,7 @@ likelier than usual an item is for this user, and adding the log trend gives its
 
 import numpy as np
 
-from stream_rec.jit import Record, add_scaled, dot, fill, inner, kernel, scramble
+from stream_rec.jit import Record, add_scaled, dot, f32, fill, inner, kernel, scramble
 from stream_rec.models.base import Candidates, Context, Model
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
@@ -56,7 +56,8 @@ def _learn(
     sources: np.ndarray, targets: np.ndarray, streams: np.ndarray, steps: np.ndarray, seed: int
 ) -> None:
     stream = streams[0]
-    pooled, gradient = np.empty(2, VECTOR)
+    scratch: Record = np.empty(2, VECTOR)
+    pooled, gradient = scratch
     choices, errors = np.empty(1 + RIVALS, np.int32), np.empty(1 + RIVALS, np.float32)
     for step in steps:
         if not (step.item_side and step.first):
@@ -100,7 +101,7 @@ def _softmax_errors(
     targets: np.ndarray, choices: np.ndarray, pooled: Record, errors: np.ndarray
 ) -> None:
     """The log-likelihood's gradient by each choice's affinity; the first is the right one."""
-    best, total = np.float32(-np.inf), np.float32(0)
+    best, total = f32(-np.inf), f32(0)
     for k, item in enumerate(choices):
         errors[k] = dot(pooled.vector, targets[item].vector)
         best = max(best, errors[k])
@@ -108,7 +109,7 @@ def _softmax_errors(
         errors[k] = np.exp(errors[k] - best)
         total += errors[k]
     for k in range(len(errors)):
-        errors[k] = np.float32(k == 0) - errors[k] / total
+        errors[k] = f32(k == 0) - errors[k] / total
 
 
 @inner
@@ -126,17 +127,17 @@ def _move_targets(
 @inner
 def _move_sources(sources: np.ndarray, recent: np.ndarray, gradient: Record) -> None:
     gradient.squares = dot(gradient.vector, gradient.vector)
-    weight = np.float32(_weight(RECENCY, len(recent)))
+    weight = f32(_weight(RECENCY, len(recent)))
     for item in recent:
         _adagrad(sources[item], weight, gradient)
-        weight *= np.float32(RECENCY)
+        weight *= f32(RECENCY)
 
 
 @inner
 def _adagrad(row: Record, scale: float, direction: Record) -> None:
     """Step along scale · direction, with one accumulator for the whole row."""
-    row.squares = np.float32(FORGETTING) * row.squares + scale * scale * direction.squares
-    rate = np.float32(RATE) / np.sqrt(row.squares + np.float32(0.1))
+    row.squares = f32(FORGETTING) * row.squares + scale * scale * direction.squares
+    rate = f32(RATE) / np.sqrt(row.squares + f32(0.1))
     add_scaled(row.vector, rate * scale, direction.vector)
 
 
@@ -147,7 +148,8 @@ def _describe(
     if not len(recent):
         return
     affinity, latest, lasting, likeness = out
-    usual, short, long, alike = np.empty(4, VECTOR)
+    scratch: Record = np.empty(4, VECTOR)
+    usual, short, long, alike = scratch
     _pool(sources, recent[:POOLED], RECENCY, usual.vector)
     _pool(sources, recent[:3], 0.5, short.vector)
     _pool(sources, recent, 0.98, long.vector)

@@ -14,7 +14,8 @@ import numpy as np
 
 from stream_rec.jit import Record, add_scaled, dot, fill, inner, kernel, rescale
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.state.history import RECENT, STARS, Query
+from stream_rec.state.cells import STARS
+from stream_rec.state.history import RECENT, Query
 from stream_rec.state.tables import Fixed
 
 RATE = 0.03

@@ -12,7 +12,7 @@ the weakest pair wears down and gives way, so a row keeps the neighbours that ma
 
 import numpy as np
 
-from stream_rec.jit import Record, bucket_of, fill, inner, kernel
+from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
@@ -103,7 +103,7 @@ def _learn(pool: Pool, traffic: np.ndarray, steps: np.ndarray) -> int:
 
 @inner
 def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: Record) -> None:
-    weight, deviation = np.float32(1), step.stars - step.mean
+    weight, deviation = f32(1), step.stars - step.mean
     for k in range(step.depth):
         earlier, earlier_deviation = step.recent[k], step.recent_stars[k] - step.mean
         at = _claim(cells, spans[earlier], step.item, weight)
@@ -116,7 +116,7 @@ def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: 
             _add_ratings(cells[at], deviation, earlier_deviation)
         traffic[earlier].mass += weight
         traffic[step.item].mass += weight
-        weight *= np.float32(DECAY)
+        weight *= f32(DECAY)
 
 
 @inner
@@ -136,7 +136,7 @@ def _bucket(span: Record, item: int) -> tuple[int, int]:
 @inner
 def _claim(cells: np.ndarray, span: Record, item: int, weight: float) -> int:
     """The item's slot in a row. A newcomer takes the weakest slot if it outweighs it."""
-    weakest, least = NOWHERE, np.float32(np.inf)
+    weakest, least = NOWHERE, f32(np.inf)
     start, end = _bucket(span, item)
     for at in range(start, end):
         if cells[at].item == item:
@@ -190,23 +190,23 @@ def _widen(pool: Pool, item: int, size: int) -> None:
         _reset(pair, NOWHERE)
     for pair in old:
         if pair.item != NOWHERE:
-            pool.cells[_claim(pool.cells, pool.spans[item], pair.item, np.float32(1))] = pair
+            pool.cells[_claim(pool.cells, pool.spans[item], pair.item, f32(1))] = pair
 
 
 @inner
 def _flow(pair: Record) -> float:
-    return pair.forward + np.float32(BACKWARD) * pair.backward
+    return pair.forward + f32(BACKWARD) * pair.backward
 
 
 @inner
 def _say(traffic: Record, steps_back: int) -> float:
     """What turns a row's counts into shares of the user's next event."""
-    return np.float32(RECENCY**steps_back / (traffic.mass + PRIOR_MASS))
+    return f32(RECENCY**steps_back / (traffic.mass + PRIOR_MASS))
 
 
 @inner
 def _cosine(pair: Record) -> float:
-    prior = np.float32(PRIOR_SQUARES)
+    prior = f32(PRIOR_SQUARES)
     return pair.products / np.sqrt((pair.own_squares + prior) * (pair.other_squares + prior))
 
 

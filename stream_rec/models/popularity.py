@@ -10,9 +10,10 @@ with weights w fitted online (by EM) to whichever half-lives predict this stream
 
 import numpy as np
 
-from stream_rec.jit import Record, distinct, inner, kernel, roughly_descending
+from stream_rec.jit import Record, distinct, f32, inner, kernel, roughly_descending
 from stream_rec.models.base import Candidates, Context, Model, Votes
-from stream_rec.state.history import STARS, Query
+from stream_rec.state.cells import STARS
+from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
 HALF_LIVES = np.array([2.0**6, 2.0**9, 2.0**12, 2.0**15, 2.0**19])
@@ -86,6 +87,10 @@ class Popularity(Model):
         length = stream["charted"]
         return Votes(stream["chart"][:length], stream["chart_trends"][:length])
 
+    @property
+    def has_ratings(self) -> bool:
+        return bool(self.stream.rows["ratings"][0])
+
     def trends(self, items: np.ndarray) -> np.ndarray:
         return _trends(self.items.rows, self.stream.rows[0], items)
 
@@ -138,13 +143,13 @@ def _count_meeting(item: Record, stream: Record, step: Record) -> None:
     stream.met += 1
     item.met += 1
     item.touched = stream.met
-    item.stage += (np.log(np.float32(step.position + 1)) - item.stage) / min(item.met, 30)
+    item.stage += (np.log(f32(step.position + 1)) - item.stage) / min(item.met, 30)
 
 
 @inner
 def _decayed(item: Record, stream: Record, horizon: int) -> float:
-    exponent = RATES[horizon] * np.float32(stream.met - item.touched)
-    return item.recent[horizon] * np.exp(-exponent) if exponent < 20 else np.float32(0)
+    exponent = RATES[horizon] * f32(stream.met - item.touched)
+    return item.recent[horizon] * np.exp(-exponent) if exponent < 20 else f32(0)
 
 
 @inner
@@ -201,7 +206,7 @@ def _describe(
             mixed += stream.mixture[h] * share
             if h < len(shares):
                 shares[h, at] = share
-        trend[at] = np.log(np.float32(mixed))
+        trend[at] = np.log(f32(mixed))
         count[at] = item.met
         mean[at] = _mean(item, stream)
         liked[at] = _shrunk(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))

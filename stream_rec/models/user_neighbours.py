@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, inner, kernel, numbered, roughly_descending
+from stream_rec.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.models.base import Candidates, Context, Model, Votes
-from stream_rec.state.history import MET, NOWHERE, Query, find
+from stream_rec.state.cells import MET
+from stream_rec.state.history import NOWHERE, Query, find
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 
 RATERS = 64  # kept for each item
@@ -176,7 +177,7 @@ def _find_neighbours(raters: Pool, query: Query) -> np.ndarray:
         for rater in cells_of(raters, item)[::-1]:
             users[count], positions[count], weights[count] = rater.user, rater.position, weight
             count += rater.user != query.user
-            weight *= np.float32(STALENESS)
+            weight *= f32(STALENESS)
     numbers, distinct = numbered(users[:count])
     shared, first_at = np.zeros(distinct, np.float32), np.empty(distinct, np.int32)
     for at in range(count - 1, -1, -1):

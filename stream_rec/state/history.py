@@ -1,46 +1,26 @@
-"""Who rated what. An event that changes this becomes a step, and models learn from steps.
-
-Inside the engine ratings are stars: the user's scale mapped onto 0 to 5, and NaN for a view.
-"""
+"""Who rated what. An event that changes this becomes a step, and models learn from steps."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_rec.jit import Record, bucket_of, fill, inner, kernel
+from stream_rec.state.cells import CELL, COUNTED, MET, RATE, UNRATE, VIEW
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 from stream_rec.state.state import State
 from stream_rec.state.tables import Fixed
 from stream_rec.state.vocabulary import UNKNOWN
 
-STARS = 5.0
 RECENT = 20  # items that a step carries
 CHUNK = 2048  # a batch of steps never runs past a multiple of this
 NOWHERE = -1
-
-# What an event does, and the flags of a cell.
-VIEW, RATE, UNRATE = 1, 2, 4
-MET = VIEW | RATE
-COUNTED = 8  # the pair has added to the item's popularity
 
 EVENT = np.dtype(
     [("user", "i4"), ("item", "i4"), ("stars", "f4"), ("action", "i4"), ("time", "f8")]
 )
 
-# A user's cells are in the order in which they met the items. They double as a chained hash
-# index on the item, so that a history of any length is searched in constant time.
-CELL = np.dtype(
-    [
-        ("item", "i4"),
-        ("stars", "f4"),
-        ("time", "f8"),  # of the rating or unrate that stands, else of the first view
-        ("bucket_head", "i4"),
-        ("next_in_bucket", "i4"),
-        ("flags", "u1"),
-    ]
-)
 TOTALS = np.dtype([("ratings", "i8"), ("stars", "f8"), ("squares", "f8")])
-STREAM = np.dtype([("steps", "i8"), ("ratings", "i8"), ("time", "f8")])
+STREAM = np.dtype([("steps", "i8"), ("time", "f8")])
 
 STEP = np.dtype(
     [
@@ -88,10 +68,6 @@ class History:
     def steps(self) -> int:
         """How many events have changed something."""
         return int(self.stream.rows.item()[0])
-
-    @property
-    def has_ratings(self) -> bool:
-        return bool(self.stream.rows.item()[1])
 
     def record(self, events: np.ndarray) -> tuple[int, np.ndarray]:
         """Take the first so many events. Their steps are valid until the next call."""
@@ -174,7 +150,6 @@ def _total(user: Record, stream: Record, event: Record, step: Record) -> None:
             user.ratings += sign
             user.stars += sign * stars
             user.squares += sign * stars * stars
-            stream.ratings += sign
     step.mean = user.stars / max(user.ratings, 1)
     stream.steps += 1
     stream.time = max(stream.time, event.time)

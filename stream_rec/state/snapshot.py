@@ -48,7 +48,7 @@ def read(path: str | Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.nda
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(archive[HEADER])
+                header = json.loads(bytes(archive[HEADER]))
                 if header["format"] > FORMAT:
                     raise NewerFormat(
                         f"{path} has format {header['format']}, and this release reads up to "
