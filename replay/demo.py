@@ -13,8 +13,8 @@ from . import terminal
 from .evaluate import replay
 from .generate import GENRES, Shape, catalogue, generate
 
-SHAPE = Shape(events=40_000, users=1_200, items=800, days=90)
-EVERY = 8
+SHAPE = Shape(events=10_000, users=500, items=400, days=45)
+EVERY = 2
 SHOWN = 5
 
 
@@ -35,17 +35,17 @@ def demo(
     with terminal.progress_bar() as progress:
         result = replay(stream, items=catalogue(SHAPE), every=EVERY, progress=progress)
     terminal.print_scores(result)
-    _one_more_rating(result.model, _regular(stream), int(stream["timestamp"][-1]))
+    _one_more_rating(result.model, _newcomer(stream), int(stream["timestamp"][-1]))
     if serve:
         resolve_name("stream_rec.serve.command:serve_model")(result.model, host, port)
     else:
         print("\nNext: stream-rec demo --serve, or stream-rec replay ml-100k --report report.html")
 
 
-def _regular(stream: dict[str, np.ndarray]) -> int:
-    """The last user to rate among those who have rated a dozen films or two."""
+def _newcomer(stream: dict[str, np.ndarray]) -> int:
+    """The last user to rate among those who have rated a handful of films."""
     counts = np.bincount(stream["user"])[stream["user"]]
-    return int(stream["user"][(counts >= 12) & (counts <= 24)][-1])
+    return int(stream["user"][(counts >= 3) & (counts <= 5)][-1])
 
 
 def _one_more_rating(model: Verbs, user: Id, now: int) -> None:

@@ -130,12 +130,11 @@ def _check_scored(run: Run, stream: Stream) -> None:
         raise _one_moment(stream, run.events, stream.span[0])
     if run.liked:
         return
-    if not run.scored:
-        why = "no list was sampled; lower --every"
-    elif run.repeats:
-        why = "each liked item had been seen before; try --exclude-seen rated, or --liked-from"
-    else:
-        why = f"no sampled event is rated {run.rules.liked_from:g} or more; lower --liked-from"
+    why = "too few lists were sampled; lower --every"
+    if run.scored:
+        why = f"no scored event is rated {run.rules.liked_from:g} or more; lower --liked-from"
+    if run.repeats:
+        why += ", or try --exclude-seen rated if ratings follow views"
     raise ValueError(f"cannot score {stream.name}: {why}")
 
 

@@ -143,10 +143,12 @@ def _draw(
     shelf = _scattered(_zipf(rng, shelves, shape.item_skew, len(times)), shelves)
     genre = np.where(by_taste, genres, rng.integers(len(GENRES), size=len(times)))
     items = shelf * len(GENRES) + genre
+    missing = items >= shape.items  # the last shelf may not be full
+    items[missing] = rng.integers(shape.items, size=missing.sum())
     newest = (times[by_trend] / (shape.trend_days * DAY) * _IN_FASHION).astype(np.int64)
     age = (_IN_FASHION * rng.random(len(newest)) ** 2).astype(np.int64)
     items[by_trend] = _scattered(newest - age + _IN_FASHION + shape.items // 2, shape.items)
-    return items % shape.items
+    return items
 
 
 def _ratings(

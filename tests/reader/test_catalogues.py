@@ -17,7 +17,7 @@ FORMS = {
     ).encode("latin-1"),
     "movies.dat": "01::Café, Le (1995)::Action|Comedy\n2::Dust::\n".encode("latin-1"),
     "movies.csv": (
-        'movieId,title,genres\r\n01,"Café, Le (1995)",Action|Comedy\r\n2,Dust,(no genres listed)\r\n'
+        'movieId,title,genres\n01,"Café, Le (1995)",Action|Comedy\n2,Dust,(no genres listed)\n'
     ).encode(),
     "shop.csv": "Price;Name;SKU;Tags\n1,5;Café, Le (1995);01;Action, Comedy\n2;Dust;2;\n".encode(),
     "pandas.tsv": (

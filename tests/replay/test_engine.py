@@ -1,0 +1,116 @@
+"""The replay with the real engine: from Python, as a command, as a report and as the demo."""
+
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from pkgutil import resolve_name
+
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from stream_rec import Recommender
+from stream_rec.replay import replay, write_report
+from stream_rec.replay.generate import SHAPES, Shape, catalogue, generate
+
+PLANTED = Shape(events=3_000, users=300, items=160, days=20)
+
+
+def run(command, *arguments):
+    app = typer.Typer()
+    app.command()(resolve_name(f"stream_rec.replay.{command}"))
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def planted():
+    return replay(generate(PLANTED))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    pd.DataFrame(generate(PLANTED)).head(600).to_csv(tmp_path / "ratings.csv", index=False)
+    pd.DataFrame(catalogue(PLANTED)).to_csv(tmp_path / "movies.csv", index=False)
+    return tmp_path
+
+
+def test_a_stream_with_no_signal_scores_as_chance():
+    result = replay(generate(replace(SHAPES["noise"], events=4_000, users=1_000, items=100)))
+    assert result.retrains, "the blender has to have had its chance to cheat"
+    recalls = [s.recall_liked for s in result.scores.values() if s.recall_liked is not None]
+    assert recalls == pytest.approx([10 / 95] * len(recalls), abs=0.025)  # 5 are seen, on average
+    assert result.rmse > result.baselines["running mean"].rmse - 0.005
+
+
+def test_planted_signal_is_found(planted):
+    assert planted.recall_liked > 1.5 * planted.baselines["popularity"].recall_liked
+    assert planted.rmse < planted.baselines["running mean"].rmse
+    assert planted.short_lists == 0
+
+
+def test_a_given_model_is_scored_by_its_own_settings():
+    model = Recommender(blend=False, liked_from=5)
+    stream = generate(PLANTED)
+    assert replay(stream, model, limit=300).liked_from == 5
+    with pytest.raises(ValueError, match="its own settings"):
+        replay(stream, model, liked_from=3)
+
+
+def test_river_learns_ratings_on_any_scale():
+    stream = generate(PLANTED)
+    stream["rating"] *= 20
+    scores = replay(stream, river=True, every=5, blend=False).baselines
+    assert scores["River BiasedMF"].rmse < scores["running mean"].rmse
+    assert scores["River BiasedMF"].recall_liked > 0
+
+
+def test_report_has_every_part_fetches_nothing_and_keeps_text_as_text(planted, tmp_path):
+    hostile = '<script src="//x">'
+    baselines = planted.baselines | {hostile: planted.baselines["popularity"]}
+    changed = replace(planted, source=hostile, baselines=baselines, importance={hostile: 1})
+    write_report(changed, tmp_path / "report.html")
+    page, tags = (tmp_path / "report.html").read_text(), []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.feed(page)
+    assert {a.get("src") or a.get("href") for _, a in tags} == {None, "data:,"}
+    assert [tag for tag, _ in tags if tag in ("svg", "script")] == ["svg"] * 5
+    assert len(re.findall("events: (not )?put to use", page)) == len(planted.retrains) > 0
+    assert f"{planted.recall_liked:.3f}" in page and "Cold start" in page
+
+
+def test_command_prints_one_json_object_and_saves_a_model_with_titles(folder):
+    flags = ["--json", "-n", 5, "--limit", 400, "--liked-from", 3, "--set", "blend=false"]
+    done = run("command:replay", folder, *flags, "--save", folder / "model")
+    printed = json.loads(done.stdout)
+    assert (printed["events"], printed["n"], printed["liked_from"]) == (400, 5, 3)
+    assert {"recall_liked", "ndcg_liked", "recall_all", "rmse", "windows"} <= set(printed)
+    assert {"popularity", "trending"} <= set(printed["baselines"])
+    assert "Read 600 events" in done.stderr
+    assert Recommender.load(folder / "model").items([0])[0].title == catalogue(PLANTED)["title"][0]
+
+
+def test_command_shows_a_table_and_a_report_for_dated_clicks(folder):
+    clicks = pd.read_csv(folder / "ratings.csv").drop(columns="rating")
+    clicks["timestamp"] = pd.to_datetime(clicks["timestamp"], unit="s").dt.date
+    clicks.to_csv(folder / "clicks.csv", index=False)
+    flags = ["--items", folder / "movies.csv", "--report", folder / "report.html"]
+    done = run("command:replay", folder / "clicks.csv", *flags)
+    assert re.search(r"^blend +0\.\d+", done.stdout, re.MULTILINE) and "views" in done.stdout
+    assert "every view counts" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("path", ["ratings.csv", "missing/report.html", "."])
+def test_command_refuses_a_bad_output_before_it_starts(folder, path):
+    with pytest.raises((ValueError, OSError), match="write to"):
+        run("command:replay", folder / "ratings.csv", "--report", folder / path)
+
+
+def test_demo_says_it_is_generated_and_shows_the_list_change(monkeypatch):
+    monkeypatch.setattr("stream_rec.replay.demo.SHAPE", replace(PLANTED, events=1_200, users=100))
+    shown = run("demo:demo").stdout
+    before, after = shown.split("five stars")
+    assert shown.startswith("Generated data")
+    assert "because of The" in before and re.search(r"new \d\. The", after)
