@@ -1,5 +1,7 @@
 """`stream-rec demo`: the whole engine on a generated stream, with no network and no service."""
 
+import itertools
+from collections.abc import Iterator
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import numpy as np
 import typer
 
 from stream_rec.checks import Id
+from stream_rec.events import Event
 from stream_rec.verbs import Entry, Verbs
 
 from . import terminal
@@ -37,15 +40,24 @@ def demo(
     terminal.print_scores(result)
     _one_more_rating(result.model, _newcomer(stream), int(stream["timestamp"][-1]))
     if serve:
-        resolve_name("stream_rec.serve.command:serve_model")(result.model, host, port)
+        print("\nGenerated ratings keep arriving while it serves.", flush=True)
+        resolve_name("stream_rec.serve.command:serve_model")(result.model, host, port, _traffic())
     else:
         print("\nNext: stream-rec demo --serve, or stream-rec replay ml-100k --report report.html")
 
 
+def _traffic() -> Iterator[Event]:
+    """New users on the same films, for as long as anyone watches."""
+    for seed in itertools.count(1):
+        stream = generate(SHAPE, seed)
+        columns = stream["user"] + seed * SHAPE.users, stream["item"], stream["rating"]
+        yield from map(Event, *(column.tolist() for column in columns))
+
+
 def _newcomer(stream: dict[str, np.ndarray]) -> int:
-    """The last user to rate among those who have rated a handful of films."""
+    """The last user to rate among those who have rated just two films."""
     counts = np.bincount(stream["user"])[stream["user"]]
-    return int(stream["user"][(counts >= 3) & (counts <= 5)][-1])
+    return int(stream["user"][counts == 2][-1])
 
 
 def _one_more_rating(model: Verbs, user: Id, now: int) -> None:

@@ -113,4 +113,6 @@ def test_demo_says_it_is_generated_and_shows_the_list_change(monkeypatch):
     shown = run("demo:demo").stdout
     before, after = shown.split("five stars")
     assert shown.startswith("Generated data")
-    assert "because of The" in before and re.search(r"new \d\. The", after)
+    lists = [re.findall(r"\d\. (The .*?)  ", part) for part in (before, after)]
+    assert len(lists[0]) == len(lists[1]) == 5 and lists[0] != lists[1]
+    assert "because of The" in after
