@@ -1,0 +1,129 @@
+"""The checkpoint, in order. The rows are copied out at once; a thread does the rest.
+
+1. Kafka confirms the dead letters, forwarded records and steps that were sent so far.
+2. Each partition's rows are staged, committed with its position, and folded in.
+3. The examples go to the trainer, and the offsets to the consumer group.
+
+A crash before a partition's commit leaves its previous checkpoint, and its events are read again.
+What step 1 sent is then sent twice, and whoever receives it knows it by its offset.
+"""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from stream_rec.blend.examples import WINDOW
+from stream_rec.broker import Broker
+from stream_rec.producer import ITEM_SHARD
+from stream_rec.store import training
+from stream_rec.store.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.store.connection import Store
+from stream_rec.store.meta import Meta
+
+from . import saving
+from .membership import Membership
+from .shard import Shard
+
+BUSY_SECONDS = 2.0  # between checkpoints while events keep coming, at least
+LONGEST_SECONDS = 10.0
+TIME_SHARE = 0.1  # that checkpoints may take while events keep coming
+TOPIC_SECONDS = 5.0  # between looks at the topic while there is nothing to commit
+
+log = logging.getLogger(__name__)
+
+
+class Committer:
+    def __init__(
+        self,
+        shard: Shard,
+        meta: Meta,
+        checkpoints: dict[int, Checkpoint],
+        store: Store,
+        broker: Broker,
+        membership: Membership,
+    ) -> None:
+        self._shard, self._meta, self._checkpoints = shard, meta, checkpoints
+        self._store, self._broker, self._membership = store, broker, membership
+        self._thread = ThreadPoolExecutor(1, "checkpoint")
+        self._running: Future[None] | None = None
+        self._receipts: list[Any] = []
+        self._examples = 0  # that the trainer has been sent
+        self._committed: object = None
+        self._started = self._looked = time.monotonic()
+        self._took = 0.0
+
+    def send(self, outbox: list[tuple]) -> None:
+        """Start sending records that the next checkpoint depends on, and empty the outbox."""
+        if outbox:
+            self._receipts += self._broker.send(outbox)
+            outbox.clear()
+
+    def tend(self, idle: bool) -> None:
+        """Start a checkpoint if one is due, and raise what went wrong with the last."""
+        if self._running and not self._running.done():
+            return
+        self.wait()
+        now = time.monotonic()
+        pause = 2 * self._took if idle else max(self._took / TIME_SHARE, BUSY_SECONDS)
+        if self._progress() != self._committed:
+            if now >= self._started + min(pause, LONGEST_SECONDS) and not self._is_held():
+                self.start()
+        elif now >= self._looked + TOPIC_SECONDS:
+            self._running = self._thread.submit(self._check_topic)
+
+    def start(self) -> None:
+        self.wait()
+        self._started, self._committed = time.monotonic(), self._progress()
+        receipts, self._receipts = self._receipts, []
+        changes = saving.changed_rows(self._shard, self._meta)
+        self._running = self._thread.submit(self._commit, receipts, changes, self._new_examples())
+
+    def wait(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            running.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _commit(
+        self,
+        receipts: list[Any],
+        changes: dict[int, tuple[saving.Rows, Position]],
+        examples: np.ndarray,
+    ) -> None:
+        self._broker.confirm(receipts)
+        self._check_topic()
+        for partition, (rows, position) in changes.items():
+            self._checkpoints[partition].save(rows, position)
+        training.add_examples(self._store, [example.tobytes() for example in examples], WINDOW)
+        self._membership.commit({p: position.offset for p, (_, position) in changes.items()})
+        self._took = time.monotonic() - self._started
+
+    def _check_topic(self) -> None:
+        self._looked = time.monotonic()
+        try:
+            topic = self._broker.topic(self._meta.topic)
+        except ConnectionError as error:
+            log.warning("waiting for %s", error)
+            return
+        if not topic or {topic.id} != {each.topic_id for each in self._shard.positions.values()}:
+            raise Fenced(f"the topic {self._meta.topic} was deleted")
+
+    def _new_examples(self) -> np.ndarray:
+        """Stamped with everyone's count of events, so that all learners' fall into one order."""
+        model = self._shard.model
+        examples, self._examples = model.examples.latest(self._examples), model.examples.count
+        met = int(model.engine.popularity.stream.rows["met"][0])
+        examples["events"] += max(met - model.engine.history.steps, 0)
+        return examples
+
+    def _progress(self) -> object:
+        offsets = [position.offset for position in self._shard.positions.values()]
+        return offsets, ITEM_SHARD in self._checkpoints and dict(self._shard.applied)
+
+    def _is_held(self) -> bool:
+        return any(checkpoint.is_held() for checkpoint in self._checkpoints.values())

@@ -1,0 +1,102 @@
+"""The steps topic, through which learners teach each other the item side of their events.
+
+It has one partition, so it also numbers the items: every learner gives rows to new ids in the
+order in which they are announced there.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+
+from stream_rec.broker import Broker
+from stream_rec.checks import Id
+from stream_rec.events import Event
+from stream_rec.store.meta import Meta
+
+RECORD_BYTES = 400_000  # of steps in one record, well under Kafka's usual limit
+NAMES = 200  # in one record
+PATIENCE = 30.0  # seconds for a record to come back
+
+
+class Names(msgspec.Struct, tag=True, array_like=True):
+    items: bytes  # a JSON list of ids, whose integers may be too long for MessagePack
+
+
+class Steps(msgspec.Struct, tag=True, array_like=True):
+    """All that a partition's offsets from `start` up to `end` mean for the items."""
+
+    partition: int
+    start: int
+    end: int
+    steps: bytes = b""
+    description: bytes = b""  # or one catalogue event, as JSON
+
+
+class Exchange:
+    """With a single shard there is nobody to tell, and this touches no topic."""
+
+    def __init__(self, broker: Broker, meta: Meta) -> None:
+        self.shared = meta.shards > 1
+        self.offset = 0  # of the next record to read
+        self.outbox: list[tuple] = []
+        self._broker, self._stamp = broker, meta.stamp.encode()
+        self._partition = TopicPartition(broker.deployment.steps_topic, 0)
+        self._consumer: Any = broker.consumer(max_poll_records=200) if self.shared else None
+
+    def open(self, offset: int) -> int:
+        """Start reading at `offset`, and return where the topic ends."""
+        self.offset = offset
+        if not self._consumer:
+            return offset
+        held = self._broker.held(self._partition.topic).get(0, range(0))
+        if not held.start <= offset <= held.stop:
+            raise ValueError(
+                f"the topic {self._partition.topic} no longer has offset {offset}, which the items "
+                "need: delete this prefix's keys, and the learners rebuild from the events"
+            )
+        self._consumer.assign([self._partition])
+        self._consumer.seek(self._partition, offset)
+        return held.stop
+
+    @property
+    def is_behind(self) -> bool:
+        return (
+            bool(self._consumer) and (self._consumer.highwater(self._partition) or 0) > self.offset
+        )
+
+    def announce(self, items: list[Id]) -> None:
+        for at in range(0, len(items), NAMES):
+            self.tell(Names(msgspec.json.encode(items[at : at + NAMES])))
+        records, self.outbox = self.outbox, []
+        self._broker.confirm(self._broker.send(records))
+
+    def tell(self, message: Names | Steps) -> None:
+        if self.shared:
+            record = self._partition.topic, msgspec.msgpack.encode(message), self._stamp, None, 0
+            self.outbox.append(record)
+
+    def receive(self, wait: bool = False) -> Iterator[Names | Steps]:
+        """The next messages, own ones included. With `wait`, a record is known to be coming."""
+        deadline, polled = time.monotonic() + PATIENCE, {}
+        while self._consumer:
+            with self._broker.reaching():
+                polled = self._consumer.poll(100 if wait else 0)
+            if polled or not wait:
+                break
+            if time.monotonic() > deadline:
+                raise ConnectionError(f"the topic {self._partition.topic} does not answer")
+        for record in polled.get(self._partition, ()):
+            if record.key == self._stamp:
+                yield msgspec.msgpack.decode(record.value, type=Names | Steps)
+            self.offset = record.offset + 1
+
+    def close(self) -> None:
+        if self._consumer:
+            self._consumer.close(timeout_ms=1000)
+
+
+def description_of(message: Steps) -> Event:
+    return msgspec.json.decode(message.description, type=Event)

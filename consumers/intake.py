@@ -1,0 +1,129 @@
+"""From Kafka records to checked events. The rest are dead-lettered, or sent to their partition."""
+
+import hashlib
+import math
+import time
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta as Rule
+
+from stream_rec import checks, events, limits
+from stream_rec.checks import Id, Scale
+from stream_rec.deployment import Deployment
+from stream_rec.events import Event
+from stream_rec.producer import home
+from stream_rec.store.checkpoints import Position
+from stream_rec.store.meta import Meta
+
+ORIGIN = "stream-rec-origin"  # the header of a forwarded copy
+ANY_COPY = -1  # in place of an offset: after a skipped gap, the next copy follows nothing
+ERASURES = 10_000  # remembered, to drop an erased user's records that are still on their way
+
+
+class Batch(NamedTuple):
+    """Consecutive records of one partition, as the events that belong there."""
+
+    partition: int
+    events: list[Event]
+    offsets: list[int]
+    end: int  # the offset after the last record
+
+
+class Intake:
+    def __init__(self, deployment: Deployment, meta: Meta) -> None:
+        self._deployment, self._shards, self._scale = deployment, meta.shards, meta.settings.scale
+        self._route = f"{meta.lineage}-{meta.shards}"
+        self._decode_plain = _plain_decoder(self._scale)
+        #: Dead letters and forwarded copies, which Kafka must hold before the next checkpoint.
+        self.outbox: list[tuple] = []
+
+    def read(self, partition: int, records: list[Any], end: int, position: Position) -> Batch:
+        batch, decode, shards = Batch(partition, [], [], end), self._decode_plain, self._shards
+        latest = time.time() + limits.CLOCK_SKEW
+        for record in records:
+            try:  # the usual record needs no checks beyond its decoder's
+                event = decode(record.value)
+                usual = event.timestamp <= latest and len(record.value) <= limits.RECORD_BYTES
+            except (ValueError, TypeError, RecursionError):
+                usual = False
+            if not usual or record.headers or home(event.user, shards) != partition:
+                event = self._read_unusual(record, position)
+            if event is not None:
+                batch.events.append(event)
+                batch.offsets.append(record.offset)
+        return batch
+
+    def _read_unusual(self, record: Any, position: Position) -> Event | None:
+        try:
+            origin = dict(record.headers).get(ORIGIN)
+            if origin and not self._is_next_copy(origin, position):
+                return None
+            event = self._checked(record)
+        except ValueError as error:
+            self._refuse(record, str(error), position)
+            return None
+        if (target := home(event.user, self._shards)) != record.partition:
+            self._forward(record, target, position)
+            return None
+        if origin and record.timestamp < position.erased.get(_digest(event.user), -math.inf):
+            return None
+        if event.type == "forget":
+            _note_erasure(position.erased, _digest(event.user), record.timestamp)
+        return event
+
+    def _checked(self, record: Any) -> Event:
+        event = events.checked(events.decode(record.value), self._scale)
+        if event.timestamp is None and event.type in ("rating", "unrate"):
+            event.timestamp = checks.check_time(record.timestamp / 1000)
+        return event
+
+    def _refuse(self, record: Any, reason: str, position: Position) -> None:
+        position.refused += 1
+        letter = {"reason": reason, "partition": record.partition, "offset": record.offset}
+        key = f"{record.partition}-{record.offset}".encode()
+        self.outbox.append((self._deployment.dead_topic, msgspec.json.encode(letter), key))
+
+    def _forward(self, record: Any, target: int, position: Position) -> None:
+        """Each copy names the one before, so the target takes them once each and in order."""
+        before, position.sent[target] = position.sent.get(target, 0), record.offset + 1
+        origin = f"{self._route} {record.partition} {before} {record.offset + 1}".encode()
+        topic, headers = self._deployment.topic, [(ORIGIN, origin)]
+        self.outbox.append((topic, record.value, None, headers, target, record.timestamp))
+
+    def _is_next_copy(self, origin: bytes, position: Position) -> bool:
+        """Another state's copies are passed over: this one forwards the originals itself."""
+        route, *numbers = origin.decode().split()
+        if route != self._route:
+            return False
+        source, before, end = map(int, numbers)
+        received = position.received.get(source, 0)
+        if is_next := received == ANY_COPY or before <= received < end:
+            position.received[source] = end
+        return is_next
+
+
+def _plain_decoder(scale: Scale) -> Any:
+    """Accepts only ratings and views that `events.checked` would pass unchanged, but for time."""
+    id = (
+        Annotated[str, Rule(min_length=1, max_length=limits.ID_LENGTH)]
+        | Annotated[int, Rule(ge=-(2**62), le=2**62)]
+    )
+    fields: list[Any] = [
+        ("user", id),
+        ("item", id),
+        ("rating", Annotated[float, Rule(ge=scale[0], le=scale[1])] | None, None),
+        ("timestamp", Annotated[float, Rule(ge=0)]),
+        ("type", Literal["rating"], "rating"),
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Plain", fields, kw_only=True, gc=False)).decode
+
+
+def _digest(user: Id) -> int:
+    return int.from_bytes(hashlib.blake2b(str(user).encode(), digest_size=6).digest())
+
+
+def _note_erasure(erased: dict[int, int], digest: int, when: int) -> None:
+    erased[digest] = max(erased.pop(digest, when), when)
+    if len(erased) > ERASURES:
+        del erased[next(iter(erased))]

@@ -1,0 +1,141 @@
+"""The learner: it takes the partitions that the consumer group gives it, one term after another.
+
+Starting, taking over and recovering are the same thing: drop what is in memory, claim the
+partitions, and restore them from Redis.
+"""
+
+import logging
+import math
+import threading
+import time
+from contextlib import ExitStack, closing
+from typing import Any
+
+from stream_rec.broker import Broker
+from stream_rec.deployment import Deployment
+from stream_rec.settings import Settings
+from stream_rec.store import meta as metas
+from stream_rec.store.checkpoints import Checkpoint
+from stream_rec.store.connection import Store
+from stream_rec.store.meta import Meta
+
+from . import offsets, saving
+from .membership import Membership
+from .term import Term
+
+PATIENCE = 30.0  # seconds for Kafka or Redis to answer
+RETRY_SECONDS = 1.0
+IDLE_CHECK_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class Learner:
+    def __init__(
+        self, deployment: Deployment, chosen: dict[str, Any], partitions: int | None = None
+    ) -> None:
+        """`chosen` holds the settings that were asked for; stored ones supply the others."""
+        self._deployment, self._chosen, self._partitions = deployment, chosen, partitions
+        self._store, self._broker = Store(deployment, PATIENCE), Broker(deployment, PATIENCE)
+        self._stopping = threading.Event()
+        self._idle_check_at = math.inf
+        self._meta: Meta | None = None
+
+    def stop(self) -> None:
+        """Have `run` checkpoint and return. Safe in a signal handler or another thread."""
+        self._stopping.set()
+
+    def run(self, until_idle: bool = False, skip_gap: bool = False) -> None:
+        """Services must answer at the start. Later, the learner waits for them."""
+        self._idle_check_at = 0.0 if until_idle else math.inf
+        with closing(self._store), closing(self._broker):
+            meta = self.prepare()
+            if skip_gap:
+                offsets.skip_gap(self._store, self._broker, meta)
+            with closing(Membership(self._broker)) as membership:
+                while not self._stopping.is_set():
+                    try:
+                        self._serve(membership)
+                    except ConnectionError as error:
+                        log.warning("standing down, to restore from the checkpoint: %s", error)
+                        self._stopping.wait(RETRY_SECONDS)
+
+    def prepare(self) -> Meta:
+        """Check that the stored state fits, or begin one."""
+        refuse_eviction(self._store)
+        broker, before = self._broker, self._meta
+        stored = metas.read(self._store)
+        if stored is None:
+            if before:
+                log.warning("Redis no longer holds the state: rebuilding it from the topic")
+            model = saving.new_model(before.settings if before else Settings.of(**self._chosen))
+            topic = broker.ensure_topic(self._deployment.topic, self._partitions)
+            shards = before.shards if before else topic.partitions
+            stored = metas.create(self._store, saving.new_meta(broker, model, shards))
+        self._check_fit(stored)
+        broker.ensure_topic(stored.topic, stored.shards)
+        broker.ensure_topic(self._deployment.dead_topic, keep={})
+        self._meta = stored
+        return stored
+
+    def _serve(self, membership: Membership) -> None:
+        partitions = membership.partitions
+
+        def goes_on() -> bool:
+            self._stop_if_idle()
+            return membership.partitions == partitions and not self._stopping.is_set()
+
+        if not partitions:
+            if partitions is not None:
+                log.info("standing by: other learners have all partitions")
+            while goes_on():
+                self._stopping.wait(0.05)
+            return
+        meta = self.prepare()
+        if not self._still_holds(membership, partitions):
+            self._stopping.wait(0.2)
+            return
+        with ExitStack() as cleanup:
+            term = Term(partitions, meta, self._store, self._broker, membership, cleanup)
+            term.run(goes_on)
+            term.finish()
+
+    def _still_holds(self, membership: Membership, partitions: frozenset[int]) -> bool:
+        """A learner that was paused or cut off must not claim what has since gone to another."""
+        positions = {p: Checkpoint(self._store, p).head().position for p in partitions}
+        answer = membership.commit({p: at.offset if at else 0 for p, at in positions.items()})
+        try:
+            return answer.result(5)
+        except TimeoutError:
+            return False
+
+    def _stop_if_idle(self) -> None:
+        if self._meta and time.monotonic() >= self._idle_check_at:
+            if offsets.caught_up(self._store, self._broker, self._meta):
+                self.stop()
+            self._idle_check_at = time.monotonic() + IDLE_CHECK_SECONDS
+
+    def _check_fit(self, stored: Meta) -> None:
+        asked = self._chosen | {"topic": self._deployment.topic}
+        kept = {name: getattr(stored.settings, name) for name in self._chosen}
+        kept["topic"] = stored.topic
+        if differences := [
+            f"{name} is {kept[name]!r}, not {asked[name]!r}"
+            for name in asked
+            if asked[name] != kept[name]
+        ]:
+            raise ValueError(
+                f"the state under {self._deployment.prefix!r} was learned otherwise: "
+                f"{'; '.join(differences)}. Choose another STREAM_REC_PREFIX to learn anew"
+            )
+        if self._partitions not in (None, stored.shards):
+            log.warning("--partitions has no effect: the users live in %d", stored.shards)
+
+
+def refuse_eviction(store: Store) -> None:
+    for memory in store.info("memory"):
+        if memory.get("maxmemory") and str(memory.get("maxmemory_policy")).startswith("allkeys"):
+            raise ValueError(
+                f"Redis at {store.address} may evict the state (maxmemory-policy "
+                f"{memory['maxmemory_policy']}): set maxmemory-policy to noeviction"
+            )

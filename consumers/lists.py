@@ -1,0 +1,115 @@
+"""What the engine says of users and items, as commands that write the readers' keys."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stream_rec.blend.candidates import have_seen
+from stream_rec.checks import Id
+from stream_rec.models.factors import BiasSVD
+from stream_rec.ranker import Ranked, Wish
+from stream_rec.recommender import Recommender
+from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.store import lists, reader
+from stream_rec.store.connection import Command, Store
+from stream_rec.store.lists import Listing, Profile
+
+LEADERS = 64  # of trending, scored afresh in every round
+_WISH = Wish(lists.LENGTH)
+
+
+class Lists:
+    def __init__(self, model: Recommender, store: Store) -> None:
+        self._store, self._keys = store, store.keys
+        self._engine, self._ranker = model.engine, model.ranker
+        self._users, self._items = model.engine.state.users, model.engine.state.items
+        self._seen = model.ranker.describer.seen
+        self._factors = next((m for m in model.engine.models if isinstance(m, BiasSVD)), None)
+
+    def top(self, user: int) -> Iterator[Command]:
+        query, ids = self._engine.history.query(user), self._items.values
+        top = self._ranker.top(query, _WISH)
+        reasons = self._ranker.reasons(query, top.items).tolist()
+        because = [tuple([ids[row] for row in rows if row != NOWHERE]) for rows in reasons]
+        profile = Profile(*self._named(top), because, self._terms(query), bool(len(query.recent)))
+        return lists.put_top(self._keys, self._users.values[user], profile)
+
+    def marks(self, events: np.ndarray, listed: set[int]) -> Iterator[Command]:
+        """Bring the seen sets up to date, and take seen items off all lists but those `listed`."""
+        users, items = np.ascontiguousarray(events["user"]), np.ascontiguousarray(events["item"])
+        seen = have_seen(self._engine.history.cells.pool, users, items, self._seen)
+        groups = 2 * users.astype(np.int64) + seen
+        order = groups.argsort()
+        distinct, starts = np.unique(groups[order], return_index=True)
+        ids = list(map(self._items.values.__getitem__, items[order].tolist()))
+        bounds = [*starts.tolist(), len(ids)]
+        for group, start, end in zip(distinct.tolist(), bounds, bounds[1:], strict=False):
+            row, is_seen = divmod(group, 2)
+            if (user := self._users.values[row]) is not None:
+                yield from lists.put_seen(self._keys, user, ids[start:end], bool(is_seen))
+                if is_seen and row not in listed:
+                    yield from lists.strike(self._keys, user, ids[start:end])
+
+    def mend_seen(self, users: list[int]) -> Iterator[Command]:
+        """Rewrite the seen sets that have the wrong size, as after an import or a lost write."""
+        ids = [self._users.values[user] for user in users]
+        sizes = self._store.batch(("SCARD", self._keys.seen(id)) for id in ids)
+        for user, id, size in zip(users, ids, sizes, strict=True):
+            cells = self._engine.history.cells[user]
+            if len(items := cells["item"][cells["flags"] & self._seen > 0]) != size:
+                yield from lists.replace_seen(self._keys, id, self._ids(items))
+
+    def similar(self, items: list[int]) -> Iterator[Command]:
+        """The items' similar lists and terms."""
+        ids = self._ids(np.array(items))
+        for item, id in zip(items, ids, strict=True):
+            yield from lists.put_similar(
+                self._keys, id, *self._named(self._ranker.similar(item, _WISH))
+            )
+        fields = [*map(lists.terms_field, ids), lists.UNKNOWN_ITEM]
+        terms = dict(zip(fields, self._item_terms([*items, UNKNOWN]), strict=True))
+        terms[lists.UNKNOWN_USER] = self._terms(self._engine.history.query(UNKNOWN))
+        yield from lists.put_terms(self._keys, terms)
+
+    def publish_listings(self, items: list[int]) -> None:
+        """Store those catalogue entries that differ from what Redis holds."""
+        new = list(map(self._listing, items))
+        old = reader.stored_listings(self._store, [listing.item for listing in new])
+        if changed := [pair for pair in zip(new, old, strict=True) if pair[0] != pair[1]]:
+            self._store.batch(c for pair in changed for c in lists.put_listing(self._keys, *pair))
+
+    def publish_trends(self, items: list[int]) -> None:
+        """Stored scores age, so the leaders are scored again until no stale one is among them."""
+        scored: set[int] = set()
+        for _ in range(4):
+            (leaders,) = reader.leaders(self._store, [self._keys.trending], LEADERS)
+            rows = {*items, *map(self._items.find, leaders)} - scored - {UNKNOWN}
+            if not rows:
+                return
+            trends = self._engine.popularity.trends(np.array(list(rows), np.int32)).tolist()
+            charted = zip(map(self._listing, rows), trends, strict=True)
+            self._store.batch(lists.put_trends(self._keys, charted))
+            scored |= rows
+
+    def _listing(self, item: int) -> Listing:
+        return Listing(self._items.values[item], *self._engine.catalogue[item])
+
+    def _named(self, ranked: Ranked) -> tuple[list[Id], list[float]]:
+        return self._ids(ranked.items), ranked.scores.astype(float).round(7).tolist()
+
+    def _ids(self, items: np.ndarray) -> list[Id]:
+        return list(map(self._items.values.__getitem__, items.tolist()))
+
+    def _terms(self, query: Query) -> bytes:
+        terms = self._factors.user_terms(query) if self._factors else np.ones(1)
+        return terms.astype(np.float32).tobytes()
+
+    def _item_terms(self, items: list[int]) -> list[bytes]:
+        """With no factor model, an item's one term is what anyone would give it."""
+        if self._factors:
+            terms = self._factors.item_terms(np.array(items))
+        else:
+            anyone = self._engine.history.query(UNKNOWN)
+            terms = np.array([[self._ranker.predict(anyone, item)] for item in items])
+        return [row.tobytes() for row in terms.astype(np.float32)]

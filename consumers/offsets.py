@@ -1,0 +1,101 @@
+"""Where reading resumes, and what to do when the topic no longer has that place."""
+
+import logging
+import uuid
+from contextlib import closing
+
+from stream_rec.broker import Broker, Offsets
+from stream_rec.producer import ITEM_SHARD
+from stream_rec.store import checkpoints
+from stream_rec.store.checkpoints import Checkpoint, Head, Position
+from stream_rec.store.connection import Store
+from stream_rec.store.meta import Meta
+
+from . import saving
+from .exchange import Exchange
+from .intake import ANY_COPY
+
+WAY_ON = (
+    "To keep the stored state and read on from the topic's oldest record, run `stream-rec consume "
+    "--skip-gap` once. To learn from the topic alone, choose another STREAM_REC_PREFIX."
+)
+
+log = logging.getLogger(__name__)
+
+
+def starts(topic: str, topic_id: str, held: dict[int, range], heads: dict[int, Head]) -> Offsets:
+    """Raises `ValueError` rather than pass over a record."""
+    found = {}
+    for partition, head in heads.items():
+        first = held[partition].start
+        if head.position is None and first:
+            log.warning(
+                "partition %d of %s no longer has offsets 0 to %d; learning from what is left",
+                *(partition, topic, first - 1),
+            )
+        elif head.position and (gap := _gap(head.position, topic_id, held[partition])):
+            raise ValueError(f"partition {partition} of {topic} {gap}. {WAY_ON}")
+        found[partition] = head.position.offset if head.position else first
+    return found
+
+
+def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
+    """Whether checkpoints and lists reflect every record in the topic."""
+    held = broker.held(meta.topic)
+    positions = {p: Checkpoint(store, p).head().position for p in held}
+    read = {p: position.offset for p, position in positions.items() if position}
+    keeper, ends = positions.get(ITEM_SHARD), {p: held[p].stop for p in held if p < meta.shards}
+    return (
+        keeper is not None
+        and read == {partition: offsets.stop for partition, offsets in held.items()}
+        and all(keeper.applied.get(partition, 0) == end for partition, end in ends.items())
+        and checkpoints.published(store, ends)
+        and held == broker.held(meta.topic)  # forwarding adds records
+    )
+
+
+def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
+    """Move each position that the topic no longer has to the nearest one that it has."""
+    topic = broker.ensure_topic(meta.topic, meta.shards)
+    if topic.partitions < meta.shards:
+        broker.add_partitions(meta.topic, meta.shards)
+    held = broker.held(meta.topic)
+    own = [Checkpoint(store, partition) for partition in sorted(held)]
+    heads = {each.partition: each.head().position for each in own}
+    gaps = {p: gap for p, at in heads.items() if at and (gap := _gap(at, topic.id, held[p]))}
+    if not gaps:
+        return
+    for checkpoint in own:
+        checkpoint.claim(uuid.uuid4().hex)
+    with closing(Exchange(broker, meta)) as exchange:
+        shard = saving.restore(meta, own, own[ITEM_SHARD], exchange, topic.id).shard
+    for partition, position in shard.positions.items():
+        position.received = dict.fromkeys(held, ANY_COPY)
+        if partition in gaps:
+            log.warning(
+                "partition %d of %s %s: passing over it", partition, meta.topic, gaps[partition]
+            )
+            shard.applied[partition] = _move(position, topic.id, held[partition])
+            own[partition].report({"marked": 0, "listed": position.offset})
+            own[ITEM_SHARD].report({checkpoints.items_field(partition): position.offset})
+    for partition, (rows, position) in saving.changed_rows(shard, meta).items():
+        own[partition].save(rows, position)
+
+
+def _gap(position: Position, topic_id: str, held: range) -> str | None:
+    if position.offset and position.topic_id != topic_id:
+        return f"was deleted and created again after offset {position.offset}"
+    if position.offset < held.start:
+        return (
+            f"no longer has offsets {position.offset} to {held.start - 1}, which were never learned"
+        )
+    if position.offset > held.stop:
+        return f"ends at offset {held.stop}, though {position.offset} records were learned from it"
+    return None
+
+
+def _move(position: Position, topic_id: str, held: range) -> int:
+    shortened = position.topic_id == topic_id and position.offset > held.stop
+    position.offset = held.stop if shortened else held.start
+    position.topic_id, position.sent = topic_id, {}
+    return position.offset

@@ -1,0 +1,153 @@
+"""Between the engine's tables and the rows of checkpoints. It knows no model."""
+
+import copy
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_rec.broker import KEEP_A_WEEK, Broker
+from stream_rec.producer import ITEM_SHARD, home
+from stream_rec.recommender import Recommender
+from stream_rec.settings import Settings
+from stream_rec.state import snapshot
+from stream_rec.state.state import State
+from stream_rec.state.tables import Packed
+from stream_rec.store import checkpoints
+from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, StoredUser
+from stream_rec.store.meta import Meta
+
+from .exchange import Exchange
+from .shard import Shard
+
+Rows = dict[bytes, bytes]
+
+
+class Restored(NamedTuple):
+    shard: Shard
+    heads: dict[int, Head]
+    unlisted: list[int]  # rows of users whose lists are older than their checkpoint
+    items_listed: bool  # the items' lists are not
+
+
+def new_model(settings: Settings) -> Recommender:
+    model = Recommender(**msgspec.structs.asdict(settings))
+    model.retrains_itself = False
+    return model
+
+
+def new_meta(broker: Broker, model: Recommender, shards: int, lineage: str = "") -> Meta:
+    state, deployment, first_step = model.engine.state, broker.deployment, 0
+    if shards > 1:
+        broker.ensure_topic(deployment.steps_topic, keep=KEEP_A_WEEK)
+        first_step = broker.held(deployment.steps_topic)[0].stop
+    stamp = uuid.uuid4().hex[:12]
+    users = [name for name, table in state.tables.items() if table.owner == "user"]
+    layouts = snapshot.layouts(state)
+    return Meta(
+        model.settings,
+        deployment.topic,
+        shards,
+        layouts,
+        users,
+        lineage or stamp,
+        stamp,
+        first_step,
+    )
+
+
+def restore(
+    meta: Meta, own: list[Checkpoint], items: Checkpoint, exchange: Exchange, topic_id: str
+) -> Restored:
+    """Load these partitions' users and then all items, which are so never behind the users."""
+    model = new_model(meta.settings)
+    state = model.engine.state
+    if snapshot.layouts(state) != meta.layouts:
+        raise ValueError("the stored tables are not those of this release's models")
+    heads, positions, unlisted = {}, {}, []
+    for checkpoint in [*(each for each in own if each.partition != ITEM_SHARD), items]:
+        head, pages = checkpoint.read()
+        position = head.position or Position(meta.stamp, topic_id, 0, next_step=meta.first_step)
+        if position.stamp != meta.stamp:
+            raise ValueError(
+                f"partition {checkpoint.partition}'s checkpoint is left from another state: delete "
+                "this prefix's keys, and the learners rebuild from the topic"
+            )
+        if checkpoint in own:
+            heads[checkpoint.partition], positions[checkpoint.partition] = head, position
+        for page in pages:
+            _restore_items(state, page)
+            if checkpoint in own:
+                unlisted += _restore_users(state, meta, page, head.listed)
+    items_listed = items.has_listed_items(position.applied)
+    shard = Shard(model, positions, position.applied, exchange)
+    state.track_changes()
+    end = exchange.open(position.next_step)
+    while exchange.offset < end:
+        shard.listen(wait=True)
+    if exchange.shared:
+        model.engine.users_moved()
+    else:
+        state.users.reserve(position.user_rows)
+    return Restored(shard, heads, unlisted, items_listed)
+
+
+def changed_rows(shard: Shard, meta: Meta) -> dict[int, tuple[Rows, Position]]:
+    """For each partition, what has changed since the last call, and the position it reflects."""
+    state, positions = shard.state, copy.deepcopy(shard.positions)
+    rows: dict[int, Rows] = {partition: {} for partition in positions}
+    for user in shard.erased:
+        rows[home(user, meta.shards)][checkpoints.user_field(user)] = DELETED
+    shard.erased = []
+    for row, tables in _changed_users(state, meta):
+        if (user := state.users.values[row]) is not None:
+            partition = home(user, meta.shards)
+            stored = StoredUser(row, positions[partition].offset, tables)
+            rows[partition][checkpoints.user_field(user)] = checkpoints.encode_user(stored)
+    if keeper := positions.get(ITEM_SHARD):
+        rows[ITEM_SHARD].update(_changed_items(state))
+        keeper.applied, keeper.next_step = dict(shard.applied), shard.exchange.offset
+        keeper.user_rows = state.users.count
+    return {partition: (rows[partition], position) for partition, position in positions.items()}
+
+
+def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:
+    rows = np.unique(np.concatenate([state.take_changes(name) for name in meta.user_tables]))
+    columns = [state.tables[name].dump(rows).split() for name in meta.user_tables]
+    return zip(rows.tolist(), zip(*columns, strict=True), strict=True)
+
+
+def _changed_items(state: State) -> Iterable[tuple[bytes, bytes]]:
+    """An empty row is stored as none at all, and is restored as it began: empty."""
+    for name, table in state.tables.items():
+        if table.owner != "user":
+            rows = state.take_changes(name)
+            fields = (checkpoints.row_field(name, row) for row in rows.tolist())
+            yield from zip(fields, table.dump(rows).split(), strict=True)
+
+
+def _restore_users(state: State, meta: Meta, page: Rows, listed: int) -> list[int]:
+    """A single shard keeps its row numbers; a learner with a share of the users makes its own."""
+    found = {field: value for field, value in page.items() if field.startswith(USER)}
+    users = list(map(checkpoints.decode_user, found.values()))
+    if meta.shards == 1:
+        rows = [user.row for user in users]
+    else:
+        rows = [state.users.add(field.removeprefix(USER).decode()) for field in found]
+    columns = zip(*(user.tables for user in users), strict=True)
+    for name, column in zip(meta.user_tables, columns, strict=False):
+        state.restore(name, np.array(rows), Packed.join(column))
+    return [row for row, user in zip(rows, users, strict=True) if user.offset > listed]
+
+
+def _restore_items(state: State, page: Rows) -> None:
+    tables: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
+    for field, value in page.items():
+        if not field.startswith(USER):
+            name, _, row = field.rpartition(b":")
+            tables[name][int(row)] = value
+    for name, rows in tables.items():
+        state.restore(name.decode(), np.array(list(rows)), Packed.join(list(rows.values())))

@@ -1,0 +1,94 @@
+"""`stream-rec publish`."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from stream_rec import frames, settings
+from stream_rec.commands import Partitions
+from stream_rec.deployment import Deployment
+from stream_rec.events import Event, checked
+
+from .reader import options
+
+PATIENCE = 60.0  # seconds for Kafka to confirm a record
+TICK = 0.002  # events that are due within so many seconds go together
+
+
+def publish(
+    source: options.Source,
+    rate: Annotated[float | None, typer.Option(help="Events a second.")] = None,
+    speedup: Annotated[
+        float | None, typer.Option(help="Keep the file's own pace, so many times faster.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after N.")] = None,
+    partitions: Partitions = None,
+    scale: Annotated[
+        str | None, typer.Option(help="Lowest and highest rating, until a learner has stored it.")
+    ] = None,
+    columns: options.Columns = None,
+    date_order: options.DateOrder = None,
+    items: options.Items = None,
+) -> None:
+    """Send ratings to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
+    from stream_rec.broker import Broker
+    from stream_rec.producer import produce
+    from stream_rec.store import meta
+    from stream_rec.store.connection import Store
+
+    from .reader import read_items, read_ratings
+
+    if (rate and speedup) or any(pace is not None and not pace > 0 for pace in (rate, speedup)):
+        raise ValueError("pass --rate or --speedup, not both, and a number above 0")
+    deployment, stored = Deployment.of(), None
+    with closing(Store(deployment)) as store, suppress(ConnectionError):  # Kafka alone will do
+        stored = meta.read(store)
+    given = settings.parse("scale", scale) if scale else settings.from_environment().get("scale")
+    given = given or (stored.settings.scale if stored else None)
+    data = read_ratings(source, columns, given, date_order)
+    if stored and not _within(data.scale, stored.settings.scale):
+        raise ValueError(f"the learner's scale is {stored.settings.scale}, not {data.scale}")
+    if not stored and not _within(data.scale, settings.Settings.of().scale):
+        print("Start the learner with --scale {:g},{:g}".format(*data.scale), file=sys.stderr)
+    described = frames.item_events(read_items(items)) if items else ()
+    catalogue = [checked(event, data.scale) for event in described]
+    events = (e for batch in data.batches() for e in frames.ratings(batch, data.scale).events())
+
+    with closing(Broker(deployment, PATIENCE)) as broker:
+        topic = broker.ensure_topic(deployment.topic, stored.shards if stored else partitions)
+        shards, start = stored.shards if stored else topic.partitions, time.monotonic()
+        produce(broker, catalogue, shards)
+        for due in _paced(islice(events, limit), rate, speedup):
+            produce(broker, due, shards)
+    sent = data.count if limit is None else min(limit, data.count)
+    also = f" and {len(catalogue):,} items" if catalogue else ""
+    print(f"Sent {sent:,} events{also} to {deployment.topic} in {time.monotonic() - start:.1f} s")
+
+
+def _paced(
+    events: Iterable[Event], rate: float | None, speedup: float | None
+) -> Iterator[Iterable[Event]]:
+    """Groups of events, each yielded when it is due."""
+    if not (rate or speedup):
+        yield events
+        return
+    group: list[Event] = []
+    for count, event in enumerate(events):
+        if not count:
+            start, first = time.monotonic(), event.timestamp
+        due = start + (count / rate if rate else (event.timestamp - first) / speedup)
+        if due > time.monotonic() + TICK or len(group) >= 20_000:
+            yield group
+            group = []
+            time.sleep(max(due - time.monotonic(), 0))
+        group.append(event)
+    yield group
+
+
+def _within(scale: tuple[float, float], bounds: tuple[float, float]) -> bool:
+    return bounds[0] <= scale[0] and scale[1] <= bounds[1]

@@ -1,0 +1,79 @@
+"""The learners' measurements, and the status that sums them up."""
+
+import time
+from collections.abc import Iterable
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_rec.status import Status, Window
+from stream_rec.store import training
+from stream_rec.store.checkpoints import Checkpoint
+from stream_rec.store.connection import Store
+
+KEPT = 2_000  # windows, of all learners together
+RECALL_SAMPLE = 5_000  # live recall is over the latest windows that hold so many checked events
+
+
+def add_window(store: Store, window: Window) -> None:
+    key = store.keys.activity
+    store.batch([("RPUSH", key, msgspec.json.encode(window)), ("LTRIM", key, -KEPT, -1)])
+
+
+def windows(store: Store, latest: int = KEPT) -> list[Window]:
+    """Oldest first, with those of one time merged."""
+    stored = store.call("LRANGE", store.keys.activity, -latest, -1)
+    found = sorted((msgspec.json.decode(w, type=Window) for w in stored), key=lambda w: w.time)
+    return [_merged(list(same)) for _, same in groupby(found, lambda w: w.time)]
+
+
+def status(store: Store, shards: int, unread: dict[int, range] | None) -> Status:
+    """`unread` holds each partition's offsets in Kafka, if Kafka answers."""
+    partitions = range(max(shards, len(unread or ())))
+    positions = {p: found for p in partitions if (found := Checkpoint(store, p).head().position)}
+    owners = store.get(*(store.keys.shard(partition).alive for partition in partitions))
+    summary = Status(
+        events=sum(position.events for position in positions.values()),
+        refused=sum(position.refused for position in positions.values()),
+        learners=len(set(owners) - {None}),
+        partitions=len(partitions),
+        blenders=training.blender_log(store).kept,
+        windows=windows(store),
+    )
+    if unread is not None:
+        read = {p: positions[p].offset if p in positions else unread[p].start for p in unread}
+        summary.lag = sum(max(unread[p].stop - read[p], 0) for p in unread)
+    if summary.blenders:
+        summary.blenders[-1] = live = replace(summary.blenders[-1], live=True)
+        summary.blender, summary.blender_age = live.version, time.time() - live.trained_at
+    _add_measurements(summary)
+    return summary
+
+
+def _add_measurements(summary: Status) -> None:
+    asked = hits = trending_hits = 0
+    for window in reversed(summary.windows):
+        if summary.event_to_list_p99 is None:
+            summary.event_to_list_p50 = window.event_to_list_p50
+            summary.event_to_list_p99 = window.event_to_list_p99
+        if asked < RECALL_SAMPLE:
+            asked, hits = asked + window.asked, hits + window.hits
+            trending_hits += window.trending_hits
+    if asked:
+        summary.recall, summary.trending_recall = hits / asked, trending_hits / asked
+
+
+def _merged(same: list[Window]) -> Window:
+    """Counts add up; of the delays, the slowest learner's stand."""
+    counts = ("events", "asked", "hits", "trending_hits")
+    delays = ("event_to_list_p50", "event_to_list_p99")
+    return replace(
+        same[0],
+        **{name: sum(getattr(window, name) for window in same) for name in counts},
+        **{name: _most(getattr(window, name) for window in same) for name in delays},
+    )
+
+
+def _most(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
