@@ -61,8 +61,8 @@ def read_items(source: sources.Source, quiet: bool = False) -> dict[str, list[An
     if not quiet:
         read_as = "MovieLens's item, title and genre flags" if _has_genre_flags(table) else None
         facts = [("columns", read_as or summary.columns(table, roles))]
-        headline = f"Read {summary.counted(len(frame['item']), 'item')} from {table.name}"
-        summary.show(headline, facts + [("refused", line) for line in refused])
+        facts += [("refused", line) for line in refused]
+        summary.show(table, summary.counted(len(frame["item"]), "item"), facts)
     return {role: cells for role, cells in frame.items() if role in roles}
 
 

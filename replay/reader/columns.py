@@ -54,7 +54,10 @@ RATINGS_NAMES = {
         ratingdate daterated date time createdat created when day epoch timestampms""",
     ),
 }
-_PERHAPS_RATING = re.compile(
+_AN_ID = re.compile("(id|no|nr|number|code|sku|ean|upc|isbn|phone|key|hash|order|invoice)$")
+_A_TIME = re.compile(r"(?i)time|date|(ed|_)_?(at|on)$|_ts$|epoch|^t$")
+_A_DURATION = re.compile("(?i)duration|length|spent|watch|play|run")
+_A_RATING = re.compile(
     "rating|stars|score|points|^value|^weight$|^label$|^liked?$|bewertung|sterne|^not[ea]$|^r$"
 )
 
@@ -125,6 +128,7 @@ def ratings_roles(table: Table, layout: Layout) -> Roles:
     roles = layout.roles(table)
     if not layout.complete:
         roles |= _timestamp(table, roles) if "timestamp" not in layout.told else {}
+        roles |= _clock(table, roles)
         roles |= {} if table.header else _by_place(table, roles, layout)
     for role in layout.required:
         if role not in roles:
@@ -157,25 +161,32 @@ def _best_name(names: list[str], keys: list[str]) -> str | None:
 
 
 def _timestamp(table: Table, roles: Roles) -> Roles:
-    """Find the times by their look, and a time of day that has a column of its own."""
+    """Find the times by their look, unless the header names a column that looks right."""
+    named = table.sample[roles["timestamp"]] if "timestamp" in roles else []
+    if mostly(times.looks_like_time, named):
+        return {}
+    free = [at for at in range(len(table.sample)) if at not in roles.values()]
+    dates = [at for at in free if mostly(times.looks_like_time, table.sample[at])]
+    numbers = [at for at in dates if mostly(is_number, table.sample[at])]  # these may be ids
+    if names := table.header:
+        dates = [at for at in dates if at not in numbers or not _AN_ID.search(key(names[at]))]
+        if len(dates) == 1 and dates[0] in numbers and not _A_TIME.search(names[dates[0]]):
+            raise _perhaps(table, dates[0], "timestamp")
+    elif len(table.sample) < 4 or len(dates) > 1:
+        dates = [at for at in dates if at not in numbers or at >= 2]
+    if len(dates) + mostly(is_number, named) > 1:
+        raise doubt(table, "has several columns of times", "timestamp")
+    return {"timestamp": dates[0]} if dates else {}
+
+
+def _clock(table: Table, roles: Roles) -> Roles:
+    """The time of day, where it has a column of its own beside the date."""
+    if "timestamp" not in roles or any(":" in cell for cell in table.sample[roles["timestamp"]]):
+        return {}
     free = [at for at in range(len(table.sample)) if at not in roles.values()]
     clocks = [at for at in free if mostly(times.is_clock, table.sample[at])]
-    dates = [at for at in free if mostly(times.looks_like_time, table.sample[at])]
-    if table.header:  # a large number is as likely to be the id of an order
-        dates = [
-            at
-            for at in dates
-            if re.search("time|date|(ed|_)_?(at|on)$|_ts$|epoch", table.header[at].lower())
-            or not mostly(is_number, table.sample[at])
-        ]
-    elif len(table.sample) < 4 or len(dates) > 1:  # and so are the first two of a bare file
-        dates = [at for at in dates if at >= 2 or not mostly(is_number, table.sample[at])]
-    if "timestamp" not in roles and len(dates) > 1:
-        raise doubt(table, "has several columns of times", "timestamp")
-    found = {"timestamp": dates[0]} if dates and "timestamp" not in roles else {}
-    if len(clocks) == 1 and (when := (roles | found).get("timestamp")) is not None:
-        found |= {} if any(":" in cell for cell in table.sample[when]) else {"clock": clocks[0]}
-    return found
+    clocks = [at for at in clocks if not _A_DURATION.search(table.title(at))]
+    return {"clock": clocks[0]} if len(clocks) == 1 else {}
 
 
 def _by_place(table: Table, roles: Roles, layout: Layout) -> Roles:
@@ -193,11 +204,15 @@ def _check_no_rating(table: Table, roles: Roles) -> None:
     """Ratings that were taken for views would count every dislike as a like."""
     for at, name in enumerate(table.header or ()):
         numeric = mostly(is_number, table.sample[at])
-        if numeric and at not in roles.values() and _PERHAPS_RATING.search(key(name)):
-            raise ValueError(
-                f"has a column {table.title(at)} that may be the rating; pass "
-                f"--columns rating={at + 1} if it is, or --columns rating= if there is none"
-            )
+        if numeric and at not in roles.values() and _A_RATING.search(key(name)):
+            raise _perhaps(table, at, "rating")
+
+
+def _perhaps(table: Table, column: int, role: str) -> ValueError:
+    return ValueError(
+        f"has a column {table.title(column)} that may be the {role}; pass "
+        f"--columns {role}={column + 1} if it is, or --columns {role}= if there is none"
+    )
 
 
 def _find(table: Table, name: str) -> int:

@@ -70,7 +70,7 @@ class RatingsFile:
             ("time", f"{span} {self._dates}".strip() or "no times, so rows keep the file's order"),
             *(("refused", line) for line in summary.refusal_lines(self.refused)),
         ]
-        summary.show(f"Read {summary.counted(self.count, 'event')} from {self._table.name}", facts)
+        summary.show(self._table, summary.counted(self.count, "event"), facts)
 
     def _check_most_rows_were_read(self) -> None:
         """Guests may be most of a log. Any other fault on most rows means a misread file."""
@@ -121,6 +121,10 @@ def _parse(table: Table, roles: Roles, date_order: str | None) -> str:
         problems += [
             ("timestamp IS NULL OR NOT isfinite(timestamp)", "has no time that can be read"),
             ("contains(moment, 'E+') AND length(moment) < 14", "has a time that was rounded"),
+            (
+                f"timestamp = 0 AND {values.mostly(times.looks_like_time, sample)}",
+                "has a time of 0",
+            ),
             ("timestamp < 0", "is dated before 1970"),
             (f"timestamp > {time.time() + limits.CLOCK_SKEW}", "is dated in the future"),
         ]

@@ -1,6 +1,7 @@
 """From what the user typed to one plain file: unpacked, and in UTF-8 if it is text."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
@@ -11,7 +12,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import zstandard
 
 from . import downloads
@@ -36,7 +36,10 @@ _DAMAGED = (
     zipfile.BadZipFile,
     zstandard.ZstdError,
 )
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+# From the stand-in that "surrogateescape" leaves for a byte, to that byte's character.
+_WINDOWS_1252 = {
+    0xDC00 + b: bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(128, 256)
+}
 _BLOCK = 1 << 20
 
 
@@ -71,18 +74,25 @@ def unpack(file: File, folder: Path) -> Path:
     return plain
 
 
-def to_utf8(path: Path) -> None:
-    """Rewrite a text file in UTF-8, with no byte-order mark and one kind of line end."""
-    guess = charset_normalizer.from_bytes(_telling(path), cp_isolation=_ENCODINGS, threshold=1e3)
-    best = guess.best()
-    encoding = "utf_8_sig" if best is None or best.encoding in ("utf_8", "ascii") else best.encoding
-    copy = path.with_suffix(".utf8")
-    try:
-        with path.open(encoding=encoding) as text, copy.open("w", -1, "utf_8", newline="") as out:
-            shutil.copyfileobj(text, out, _BLOCK)
-    except UnicodeError:
-        raise ValueError("is not text in one encoding; save it as CSV in UTF-8") from None
+def to_utf8(path: Path) -> bool:
+    """Rewrite a text file in UTF-8 with one kind of line end. Return whether it was Unicode.
+
+    Bytes that are not UTF-8 are Windows-1252, which includes Latin-1. This is a rule, where an
+    encoding detector would guess: on short ids, it takes sound UTF-8 for something else.
+    """
+    with path.open("rb") as file:
+        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    encoding, errors = ("utf_16", "replace") if wide else ("utf_8_sig", "surrogateescape")
+    copy, unicode = path.with_suffix(".utf8"), True
+    with path.open(encoding=encoding, errors=errors) as text, copy.open("wb") as out:
+        while block := text.read(_BLOCK):
+            try:
+                out.write(block.encode())
+            except UnicodeEncodeError:
+                out.write(block.translate(_WINDOWS_1252).encode())
+                unicode = False
     copy.replace(path)
+    return unicode
 
 
 def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
@@ -94,18 +104,6 @@ def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
         yield frame.decompress(block)
     if not frame.eof:
         raise EOFError("the file ended too soon")
-
-
-def _telling(path: Path) -> bytes:
-    """The bytes that show the encoding: in most files, the first lines that are not ASCII."""
-    with path.open("rb") as file:
-        if (start := file.read(4096)).count(0) > len(start) / 10:  # UTF-16
-            return start
-        file.seek(0)
-        while block := file.read(_BLOCK) + file.readline(_BLOCK):
-            if not block.isascii():
-                return b"\n".join([line for line in block.splitlines() if not line.isascii()][:200])
-    return start
 
 
 def _files(source: Source) -> list[File]:

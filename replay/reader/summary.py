@@ -41,7 +41,8 @@ def refusal_lines(refused: dict[str, tuple[int, str]]) -> list[str]:
     ]
 
 
-def show(headline: str, facts: list[tuple[str, str]]) -> None:
+def show(table: Table, what: str, facts: list[tuple[str, str]]) -> None:
+    headline = f"Read {what} from {table.name}" + ("" if table.unicode else ", as Latin-1")
     lines = [headline, *(f"  {label:<8} {fact}" for label, fact in facts)]
     print(*(_printable(line) for line in lines), sep="\n", file=sys.stderr)
 

@@ -4,8 +4,11 @@ Cells stay text, so that no id is ever mistaken for a number.
 """
 
 import csv
+import os
 import re
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +22,8 @@ from .values import quoted
 
 SAMPLE_ROWS = 1_000
 MEMORY = "1GB"  # beyond which DuckDB sorts on disk
+THREADS = min(os.cpu_count() or 1, 4)  # each needs its share of that memory
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")  # a twelfth of random bytes, and rare in text
 
 
 class Table:
@@ -27,10 +32,12 @@ class Table:
     def __init__(self, file: sources.File, find_header: FindHeader) -> None:
         self.name = file.name
         self.header: Row | None = None
-        self._folder = tempfile.TemporaryDirectory(prefix="stream-rec-")
-        self.db = _connect(self._folder.name)
+        self.unicode = True
+        self._folder = tempfile.mkdtemp(prefix="stream-rec-")
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self.db = _connect(self._folder)
         with self.named_errors():
-            self.path = sources.unpack(file, Path(self._folder.name))
+            self.path = sources.unpack(file, Path(self._folder))
             self.db.execute(f"CREATE VIEW cells AS {self._select(find_header)}")
             sample = self.rows(f"SELECT * EXCLUDE overflow FROM cells LIMIT {SAMPLE_ROWS}")
             self.sample = [
@@ -57,7 +64,7 @@ class Table:
         try:
             yield
         except (duckdb.Error, csv.Error) as error:
-            cause = str(error).splitlines()[0].replace(self._folder.name, "")
+            cause = str(error).splitlines()[0].replace(self._folder, "")
             raise ValueError(f"{self.name} cannot be read ({cause})") from None
         except ValueError as error:
             raise ValueError(f"{self.name} {error}") from None
@@ -66,10 +73,10 @@ class Table:
         with self.path.open("rb") as file:
             if file.read(4) == sources.PARQUET_MAGIC:
                 return self._parquet()
-        sources.to_utf8(self.path)
+        self.unicode = sources.to_utf8(self.path)
         with self.path.open(encoding="utf_8") as file:
             head = file.read(LINE_BYTES // 10) + file.readline(LINE_BYTES)
-        if not head.strip() or head.count("\0") > len(head) / 300 + 2:
+        if not head.strip() or len(_CONTROL.findall(head)) > len(head) / 20:
             raise ValueError("is not CSV, JSON Lines or Parquet" if head.strip() else "is empty")
         if re.match(r'((#|//|```).*\n|\s)*(\[\s*)?\{\s*"', head):
             return self._json()
@@ -93,7 +100,7 @@ class Table:
         )
         self.header = [key for (key,) in keys]
         pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in self.header]
-        cells = [f"json ->> {quoted(pointer)}" for pointer in pointers]
+        cells = [f"own_id(json ->> {quoted(pointer)})" for pointer in pointers]
         return _cells(cells, scan, overflow="CASE WHEN json IS NULL THEN 'is not JSON' END")
 
     def _delimited(self, lines: list[str], find_header: FindHeader) -> str:
@@ -118,10 +125,15 @@ def _as_text(column: str, kind: str) -> str:
 
 def _connect(folder: str) -> duckdb.DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    db = duckdb.connect(config={**offline, "temp_directory": folder, "memory_limit": MEMORY})
+    room = {"temp_directory": folder, "memory_limit": MEMORY, "threads": THREADS}
+    db = duckdb.connect(config={**offline, **room})  # type: ignore[dict-item]
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     db.execute(  # most cells need no trimming, and the test is far cheaper than the trim
         "CREATE MACRO trimmed(t) AS CASE WHEN t >= '!' AND t < '\x7f' AND NOT suffix(t, ' ') "
         "AND NOT suffix(t, '\t') AND NOT suffix(t, '\xa0') THEN t ELSE trim(t, ' \t\xa0\ufeff') END"
+    )
+    db.execute(  # an object such as {"id": 7, "name": "Ann"} stands for its id
+        "CREATE MACRO own_id(t) AS CASE WHEN prefix(t, '{') AND json_valid(t) "
+        "THEN coalesce(t ->> '/id', t) ELSE t END"
     )
     return db

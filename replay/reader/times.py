@@ -19,7 +19,16 @@ _CALENDAR = re.compile(
     rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|{_SHORT_DATE}|(\w+,? )?(\d\d?[- ])?{_MONTH}[-, ]+\d\d?"
 )
 _GROUPED = "\\d{1,3}([,. '’\xa0\u202f]\\d{3}){2,}([.,]00?)?"
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %H:%M:%S %z",
+    " %H:%M:%S%z",
+)
 _DATES = {"dmy": "%d/%m/", "mdy": "%m/%d/"}
 _WORDY = ("%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y")
 
@@ -47,7 +56,7 @@ def seconds(table: Table, cell: str, sample: list[str], order: str | None) -> tu
     if mostly(_is_spreadsheet_day, sample):
         return f"round(({number(cell)} - {_SPREADSHEET_1970}) * {DAY})", "as spreadsheet days"
     if any(re.match(_SHORT_DATE, text) for text in sample):
-        order = order or _date_order(table, cell)
+        order = order or _date_order(table, cell, sample)
         return f"coalesce({_short(cell, order)}, {_any(cell)})", f"as {ORDERS[order]}"
     return _any(cell), ""
 
@@ -64,7 +73,8 @@ def _year_first(cell: str) -> str:
     iso = rf"regexp_replace({dashed}, ' ([-+]\d\d:?\d\d)( UTC)?$', '\1')"
     formats = ["%Y-%m-%d" + clock for clock in _CLOCKS]
     either = f"coalesce(epoch(try_cast({iso} AS TIMESTAMPTZ)), {_parsed(iso, formats)})"
-    return rf"CASE WHEN regexp_matches({cell}, '^\d{{4}}[-/.]\d\d?[-/.]') THEN {either} END"
+    day = rf"try_cast(regexp_extract({dashed}, '^\d{{4}}-\d+-\d+') AS DATE)"
+    return f"CASE WHEN {day} IS NOT NULL THEN {either} END"  # or 30 February would roll over
 
 
 def _grouped(cell: str) -> str:
@@ -99,14 +109,16 @@ def _parsed(text: str, formats: list[str]) -> str:
     return f"epoch(try_strptime({text}, [{', '.join(map(quoted, formats))}]))"
 
 
-def _date_order(table: Table, cell: str) -> str:
+def _date_order(table: Table, cell: str, sample: list[str]) -> str:
     """A number over 12 can only be the day, and dates with dots put the day first."""
     first, second = (f"regexp_extract({cell}, {quoted(_SHORT_DATE)}, {k})::INT" for k in (1, 2))
     [(day_first, month_first, unclear)] = table.rows(f"""
         SELECT first({cell}) FILTER ({first} > 12 OR regexp_matches({cell}, '^\\d+\\.')),
             first({cell}) FILTER ({second} > 12), first({cell}) FILTER ({first} <> {second})
         FROM cells WHERE regexp_matches({cell}, {quoted(_SHORT_DATE)})""")
-    flag = "pass --date-order dmy or --date-order mdy"
+    flag = "pass --date-order dmy, mdy or ymd"
+    if not month_first and re.match(r"\d\d-\d\d-\d\d\b", sample[0]):  # the year may be first
+        day_first, unclear = None, sample[0]
     if day_first and month_first:
         raise ValueError(f"has dates in two orders, {day_first!r} and {month_first!r}; {flag}")
     if unclear and not (day_first or month_first):

@@ -37,6 +37,9 @@ BAD_ROWS = {
     "u,i,-1,1600000000": "has a rating off the scale 0 to 5",
     "u,i,4,2099-01-01": "is dated in the future",
     "u,i,4,1969-01-01": "is dated before 1970",
+    "u,i,4,0": "has a time of 0",
+    "u,i,4,2020-02-30": "has no time that can be read",
+    "u,i,4,31/02/2020": "has no time that can be read",
     "u,i,4,yesterday": "has no time that can be read",
     "u,i,4": "has no time that can be read",
     "u,i,4,1.6E+09": "has a time that was rounded",
@@ -97,6 +100,13 @@ def test_a_given_scale_is_kept(read):
             ["1", "2", 3],
         ),
         ("user,item,points\n1,2,3\n", "'points'", {"columns": "rating=points"}, ["1", "2", 3]),
+        ("user,item,Zeit\n1,2,1600000000\n", "'Zeit'", {"columns": "timestamp=3"}, ["1", "2"]),
+        (
+            HEADER + "u,i,4,20-02-01\n",
+            "two ways",
+            {"date_order": "ymd"},
+            ["u", "i", 4, 1_580_515_200],
+        ),
         ("user,item,item\n1,2,3\n", "two columns", {"columns": "item=3"}, ["1", "3"]),
         ("u,i,5000\nv,i,700\n", "no usual scale.*rating=", {"columns": "rating="}, ["u", "i"]),
         (

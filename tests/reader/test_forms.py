@@ -66,6 +66,7 @@ FORMS = {
     "a separator at each end": table(end=",\n"),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
     "a JSON array": json.dumps(RECORDS, indent=1),
+    "JSON with objects": "\n".join(json.dumps(r | {"user": {"id": r["user"]}}) for r in RECORDS),
     "gzip": gzip.compress(table().encode()),
     "bzip2": bz2.compress(table().encode(), 1),
     "xz": lzma.compress(table().encode()),
@@ -98,6 +99,12 @@ def test_json_numbers_are_exact_ids_and_the_first_rating_may_come_late(tmp_path)
 def test_an_accent_deep_in_a_latin1_file_is_kept(tmp_path):
     content = "user,item\n" + ("a" * 200 + ",b\n") * 6000 + "José,c\n"
     assert events(read(tmp_path, content.encode("latin-1")))[-1][0] == "José"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("user", ["naïveGröße", "–", "€½"])
+def test_a_short_file_is_not_taken_for_another_encoding(tmp_path, encoding, user):
+    assert events(read(tmp_path, f"user,item\n{user},6873\n".encode(encoding)))[0][0] == user
 
 
 def test_pandas_default_export_and_a_zip_of_it(tmp_path):
@@ -136,7 +143,8 @@ def test_time_is_understood(tmp_path, cell, seconds):
 
 
 def test_date_and_time_of_day_in_two_columns_are_joined(tmp_path):
-    assert read(tmp_path, "user,item,date,time\na,b,2020-01-15,12:00\n").span == (NOON, NOON)
+    content = "user,item,order date,time,duration\na,b,2020-01-15,12:00,1:30\n"
+    assert read(tmp_path, content).span == (NOON, NOON)
 
 
 def test_clicks_are_views_and_rows_of_one_moment_keep_their_order(tmp_path):
