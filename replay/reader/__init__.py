@@ -11,7 +11,15 @@ A file passes through `sources` (find it, unpack it), `tables` (cut it into cell
 `catalogue`. `options` holds the flags of every command that reads one.
 """
 
-from .catalogue import read_items
-from .ratings import RatingsFile, read_ratings
+from typing import TYPE_CHECKING
+
+from ..lazy import exports
+
+if TYPE_CHECKING:
+    from .catalogue import read_items
+    from .ratings import RatingsFile, read_ratings
 
 __all__ = ["RatingsFile", "read_items", "read_ratings"]
+__getattr__ = exports(
+    __name__, RatingsFile=".ratings", read_items=".catalogue", read_ratings=".ratings"
+)

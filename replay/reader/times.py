@@ -19,17 +19,9 @@ _CALENDAR = re.compile(
     rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|{_SHORT_DATE}|(\w+,? )?(\d\d?[- ])?{_MONTH}[-, ]+\d\d?"
 )
 _GROUPED = "\\d{1,3}([,. '’\xa0\u202f]\\d{3}){2,}([.,]00?)?"
-_CLOCKS = (
-    "",
-    " %H:%M",
-    " %H:%M:%S",
-    " %H:%M:%S.%f",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-    " %H:%M:%S %z",
-    " %H:%M:%S%z",
-)
-_DATES = {"dmy": "%d/%m/", "mdy": "%m/%d/"}
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S GMT", " %I:%M %p", " %I:%M:%S %p")
+_ZONED = ["%a %d %b %Y %H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y"]
+_DATES = {"dmy": ["%d/%m/%y", "%d/%m/%Y"], "mdy": ["%m/%d/%y", "%m/%d/%Y"], "ymd": ["%y/%m/%d"]}
 _WORDY = ("%d {} %y", "%d {} %Y", "{} %d %Y", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y")
 
 
@@ -88,8 +80,8 @@ def _wordy(cell: str) -> str:
     undashed = rf"regexp_replace({cell}, '^(\d\d?)-(\w+)-', '\1 \2 ')"
     words = rf"regexp_replace({undashed}, '[,\s\x{{202f}}]+', ' ', 'g')"
     dates = [date.format(month) for date in _WORDY for month in ("%b", "%B")]
-    formats = [date + clock for date in dates for clock in (*_CLOCKS, " %H:%M:%S GMT")]
-    return _parsed(words, [*formats, "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"])
+    formats = [date + clock for date in dates for clock in _CLOCKS] + ["%a %b %d %H:%M:%S %Y"]
+    return f"coalesce({_parsed(words, formats)}, {_parsed(words, _ZONED)})"
 
 
 def _unix(count: str) -> str:
@@ -99,14 +91,14 @@ def _unix(count: str) -> str:
 
 
 def _short(cell: str, order: str) -> str:
-    tidy = rf"regexp_replace({cell}, {quoted(_SHORT_DATE + ',?')}, '\1/\2/\3')"
-    tidy = rf"regexp_replace({tidy}, '[T\x{{202f}}]', ' ', 'g')"
-    dates = ["%y/%m/%d"] if order == "ymd" else [_DATES[order] + year for year in ("%y", "%Y")]
-    return _parsed(tidy, [date + clock for date in dates for clock in _CLOCKS])
+    """15/01/20 10:00 is rewritten as 2020-01-15 10:00."""
+    date = rf"regexp_replace({cell}, {quoted(_SHORT_DATE + '.*')}, '\1/\2/\3')"
+    clock = rf"replace(regexp_replace({cell}, {quoted(_SHORT_DATE + ',?')}, ''), chr(8239), ' ')"
+    return _year_first(f"(try_strptime({date}, {_DATES[order]})::DATE::VARCHAR || {clock})")
 
 
 def _parsed(text: str, formats: list[str]) -> str:
-    return f"epoch(try_strptime({text}, [{', '.join(map(quoted, formats))}]))"
+    return f"epoch(try_strptime({text}, {formats}))"
 
 
 def _date_order(table: Table, cell: str, sample: list[str]) -> str:
