@@ -34,7 +34,7 @@ def replay(
     from .reader import read_items, read_ratings
 
     if "scale" in chosen:
-        Settings.of(**chosen)
+        Settings.of(**chosen)  # refuse a bad scale before the reader refuses rows by it
     _check_outputs([path for path in (report, save) if path], inputs=[source, items])
     data = read_ratings(source, columns, chosen.get("scale"), date_order)
     frame = read_items(items) if items else None

@@ -1,12 +1,10 @@
 """A ratings file, checked row by row and sorted by time."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from stream_rec import limits
 from stream_rec.checks import Scale
 
 from . import scales, sources, summary, times, values
@@ -104,46 +102,37 @@ def _parse(table: Table, roles: Roles, date_order: str | None) -> str:
     """Fill the table `parsed`, and return a few words on how its dates were read."""
     cell = {role: f"c{at}" for role, at in roles.items()}
     used = ", ".join(cell.values())
-    when = cell.get("timestamp", "NULL::VARCHAR")
-    if "clock" in cell:
-        when = f"concat_ws(' ', {when}, {cell['clock']})"
+    problems = [(f"coalesce({used}) IS NULL", summary.BLANK), *_problems(table, roles)]
     seconds, dates = "NULL::DOUBLE", ""
-    problems = [
-        (f"coalesce({used}) IS NULL", summary.BLANK),
-        ("repeats_header", "repeats the header"),
-        ("kind IN ('unrate', 'forget', 'item')", "is an event other than a rating or a view"),
-        *values.id_problems("user"),
-        *values.id_problems("item"),
-        ("rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"),
-    ]
     if "timestamp" in roles and (sample := table.filled(roles["timestamp"])):
+        when = cell["timestamp"]
+        if "clock" in cell:
+            when = f"concat_ws(' ', {when}, {cell['clock']})"
         seconds, dates = times.seconds(table, when, sample, date_order)
-        problems += [
-            ("timestamp IS NULL OR NOT isfinite(timestamp)", "has no time that can be read"),
-            ("contains(moment, 'E+') AND length(moment) < 14", "has a time that was rounded"),
-            (
-                f"timestamp = 0 AND {values.mostly(times.looks_like_time, sample)}",
-                "has a time of 0",
-            ),
-            ("timestamp < 0", "is dated before 1970"),
-            (f"timestamp > {time.time() + limits.CLOCK_SKEW}", "is dated in the future"),
-        ]
-    names = [values.quoted(table.header[roles[r]]) for r in ("user", "item") if table.header]
-    repeats = f"{cell['user']} = {names[0]} AND {cell['item']} = {names[1]}" if names else "false"
-    kind = f"c{table.header.index('type')}" if table.header and "type" in table.header else "''"
+        problems += times.problems(when, sample)
     table.db.execute(f"""
         CREATE TABLE parsed AS SELECT "user", item, rating, timestamp,
             {values.first_problem(problems)} AS problem,
             CASE WHEN problem IS NOT NULL THEN left(concat_ws(', ', {used}), 60) END AS shown
         FROM (
-            SELECT {used}, overflow, {repeats} AS repeats_header, {kind} AS kind,
-                {values.identifier(cell["user"])} AS "user",
+            SELECT *, {values.identifier(cell["user"])} AS "user",
                 {values.identifier(cell["item"])} AS item,
                 {values.present(cell.get("rating", "NULL::VARCHAR"))} AS stars,
-                {values.number("stars")} AS rating, {when} AS moment, {seconds} AS timestamp
+                {values.number("stars")} AS rating, {seconds} AS timestamp
             FROM cells)""")
     table.path.unlink()
     return dates
+
+
+def _problems(table: Table, roles: Roles) -> Iterator[values.Problem]:
+    if header := table.header:
+        same = [f"c{at} = {values.quoted(header[at])}" for at in (roles["user"], roles["item"])]
+        yield " AND ".join(same), "repeats the header"
+        if "type" in header:
+            yield f"c{header.index('type')} IN ('unrate', 'forget')", "is no rating or view"
+    yield from values.id_problems("user")
+    yield from values.id_problems("item")
+    yield "rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"
 
 
 def _scale(table: Table) -> Scale:

@@ -3,10 +3,11 @@
 import re
 import time
 
+from stream_rec import limits
 from stream_rec.checks import MILLISECONDS_FROM, InvalidField
 
 from .tables import Table
-from .values import mostly, number, quoted
+from .values import Problem, mostly, number, quoted
 
 ORDERS = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
 DAY = 86_400
@@ -53,6 +54,18 @@ def seconds(table: Table, cell: str, sample: list[str], order: str | None) -> tu
     return _any(cell), ""
 
 
+def problems(cell: str, sample: list[str]) -> list[Problem]:
+    """What may be wrong with `timestamp`, once it has been read from the cell."""
+    real_times = mostly(looks_like_time, sample)  # a counter may well start at 0
+    return [
+        ("timestamp IS NULL OR NOT isfinite(timestamp)", "has no time that can be read"),
+        (f"contains({cell}, 'E+') AND length({cell}) < 14", "has a time that was rounded"),
+        (f"timestamp = 0 AND {real_times}", "has a time of 0"),
+        ("timestamp < 0", "is dated before 1970"),
+        (f"timestamp > {time.time() + limits.CLOCK_SKEW}", "is dated in the future"),
+    ]
+
+
 def _any(cell: str) -> str:
     """Each way of reading is tried only on the rows that the ones before it left."""
     plain = _unix(f"try_cast({cell} AS DOUBLE)")
@@ -80,7 +93,7 @@ def _wordy(cell: str) -> str:
     undashed = rf"regexp_replace({cell}, '^(\d\d?)-(\w+)-', '\1 \2 ')"
     words = rf"regexp_replace({undashed}, '[,\s\x{{202f}}]+', ' ', 'g')"
     dates = [date.format(month) for date in _WORDY for month in ("%b", "%B")]
-    formats = [date + clock for date in dates for clock in _CLOCKS] + ["%a %b %d %H:%M:%S %Y"]
+    formats = [date + clock for clock in _CLOCKS for date in dates] + ["%a %b %d %H:%M:%S %Y"]
     return f"coalesce({_parsed(words, formats)}, {_parsed(words, _ZONED)})"
 
 

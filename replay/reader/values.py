@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from stream_rec import limits
 
+Problem = tuple[str, str]  # a condition on a row, and the reason to refuse it
+
 # What databases, R, pandas and spreadsheets write for an empty cell.
 NOTHING = ("NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", "(null)", "-")
 
@@ -37,7 +39,7 @@ def identifier(cell: str) -> str:
     )
 
 
-def id_problems(role: str) -> list[tuple[str, str]]:
+def id_problems(role: str) -> list[Problem]:
     rounded = rf"contains({role}, 'E+') AND regexp_full_match({role}, '\d([.,]\d+)?E\+\d\d')"
     return [
         (f"{role} IS NULL", f"has no {role}"),
@@ -61,7 +63,7 @@ def _starts_with_digit(cell: str) -> str:
     return f"{cell} >= '0' AND {cell} < ':'"
 
 
-def first_problem(problems: list[tuple[str, str]]) -> str:
+def first_problem(problems: list[Problem]) -> str:
     """The reason that goes with the first condition that holds, or NULL."""
     cases = " ".join(f"WHEN {condition} THEN {quoted(reason)}" for condition, reason in problems)
     return f"coalesce(overflow, CASE {cases} END)"
