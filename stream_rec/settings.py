@@ -2,6 +2,7 @@
 
 import math
 import os
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,6 +12,9 @@ from stream_rec.checks import InvalidField, Scale
 
 ENVIRONMENT_PREFIX = "STREAM_REC_"
 LIKED_SHARE = 0.8
+
+# Settings are stored and read back, so they never hold `module:Class`, the form that is imported.
+ModelName = Annotated[str, Meta(pattern="^[^:]+$")]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,9 +31,20 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         Meta(description="Which of a user's own items stay off their list: all, rated or none."),
     ] = "all"
     models: Annotated[
-        tuple[str, ...], Meta(description="The models that feed the blender, beside popularity.")
+        tuple[ModelName, ...],
+        Meta(description="The models that feed the blender: names, or module:Class for your own."),
     ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding")
     factors: Annotated[int, Meta(ge=1, le=1024, description="Width of the rating factors.")] = 16
+    optimiser: Annotated[
+        Literal["sgd", "momentum", "adagrad", "rmsprop", "adam"],
+        Meta(description="How gradient steps are taken: sgd, momentum, adagrad, rmsprop or adam."),
+    ] = "sgd"
+    learning_rate: Annotated[
+        float, Meta(gt=0, le=0.2, description="Size of an SGD step; other optimisers scale it.")
+    ] = 0.08
+    regularisation: Annotated[
+        float, Meta(ge=0, le=1, description="L2 penalty on the rating factors, for each rating.")
+    ] = 0.02
 
     @classmethod
     def of(cls, **chosen: Any) -> "Settings":
@@ -48,6 +63,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 FIELDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 
 
+def stored(values: Any) -> dict[str, Any]:
+    """Check settings that were read from a file or a server, so that using them imports nothing."""
+    return msgspec.structs.asdict(msgspec.convert(values, Settings))
+
+
 def from_environment() -> dict[str, Any]:
     found = {name: os.environ.get(ENVIRONMENT_PREFIX + name.upper()) for name in FIELDS}
     return {name: parse(name, text) for name, text in found.items() if text}
@@ -60,11 +80,28 @@ def parse(name: str, value: Any) -> Any:
     plain = value
     if isinstance(value, str) and name in ("scale", "models"):
         plain = [part.strip(" '\"") for part in value.strip("()[]").split(",") if part.strip()]
+    if name == "models" and isinstance(plain, list | tuple | type):
+        plain = [_model_name(model) for model in ([plain] if isinstance(plain, type) else plain)]
     try:
         plain = msgspec.to_builtins(plain, enc_hook=lambda number: number.tolist())  # NumPy's
         return msgspec.convert(plain, FIELDS[name], strict=False)
     except (msgspec.ValidationError, AttributeError) as error:
         raise InvalidField(name, value, f"is not valid ({error})") from None
+
+
+def _model_name(model: Any) -> Any:
+    """A class, or `module:Class` once imported, goes by the name `module.Class`."""
+    if isinstance(model, str) and ":" in model:
+        try:
+            model = resolve_name(model)
+        except (ImportError, AttributeError, ValueError) as error:
+            rule = f"names a class that cannot be imported ({error}; is it on PYTHONPATH?)"
+            raise InvalidField("models", model, rule) from error
+    return class_name(model) if isinstance(model, type) else model
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def _default_liked_from(low: float, high: float) -> float:
