@@ -1,0 +1,81 @@
+"""The JSON that the API answers with. Every id in it is text."""
+
+from msgspec import Struct
+
+from stream_rec.settings import Settings
+from stream_rec.status import Status
+
+
+class Accepted(Struct):
+    accepted: int
+    token: str
+
+
+class Entry(Struct, gc=False):
+    item: str
+    score: float
+    title: str | None
+    because: list[str]
+
+
+class Top(Struct):
+    items: list[Entry]
+    personal: bool
+    fresh: bool
+
+
+class Prediction(Struct):
+    rating: float
+    fresh: bool
+
+
+class Order(Struct):
+    items: list[str]
+    fresh: bool
+
+
+class Rated(Struct, gc=False):
+    item: str
+    title: str | None
+    rating: float | None
+    timestamp: float
+
+
+class History(Struct):
+    items: list[Rated]
+    total: int
+    fresh: bool
+
+
+class Item(Struct, gc=False):
+    item: str
+    title: str | None
+    categories: list[str]
+    hidden: bool
+
+
+class Catalogue(Struct):
+    items: list[Item]
+    fresh: bool
+
+
+class Overview(Struct):
+    status: Status
+    settings: Settings
+    time: float
+    users: list[str]
+
+
+class Health(Struct):
+    ok: bool = True
+
+
+class Problem(Struct, omit_defaults=True, gc=False):
+    field: str
+    message: str
+    index: int | None = None
+
+
+class Refusal(Struct):
+    error: str
+    problems: list[Problem]

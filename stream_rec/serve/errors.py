@@ -1,0 +1,65 @@
+"""Every refusal has one shape: the reason, and each bad field by name."""
+
+import logging
+import re
+from typing import Any
+
+from litestar import Request, Response
+from litestar.exceptions import HTTPException, ValidationException
+
+from stream_rec.checks import InvalidField
+from stream_rec.serve.answers import Problem, Refusal
+
+SPELLED_OUT = 3  # problems that the one-line reason repeats
+
+
+class Problems(ValueError):
+    def __init__(self, problems: list[Problem]) -> None:
+        some = [
+            problem.message
+            if problem.index is None
+            else f"event {problem.index}: {problem.message}"
+            for problem in problems[:SPELLED_OUT]
+        ]
+        more = [f"and {len(problems) - len(some):,} more"] if problems[SPELLED_OUT:] else []
+        super().__init__("; ".join(some + more))
+        self.problems = problems
+
+
+def _invalid(_: Request, error: Problems) -> Response:
+    return Response(Refusal(str(error), error.problems), status_code=422)
+
+
+def _invalid_field(request: Request, error: InvalidField) -> Response:
+    field = "after" if error.field == "token" else error.field
+    return _invalid(request, Problems([Problem(field, str(error))]))
+
+
+def _invalid_parameters(request: Request, error: ValidationException) -> Response:
+    missing = re.findall(r"parameter '(\w+)'", error.detail)  # Litestar names it only in the text
+    found: Any = error.extra or [{"key": name, "message": "is required"} for name in missing]
+    problems = [Problem(one["key"], f"{one['key']}: {one['message']}") for one in found]
+    return _invalid(request, Problems(problems))
+
+
+def _unavailable(_: Request, error: OSError) -> Response:
+    return Response(Refusal(str(error), []), status_code=503, headers={"retry-after": "1"})
+
+
+def _refused(_: Request, error: HTTPException) -> Response:
+    return Response(Refusal(error.detail, []), status_code=error.status_code, headers=error.headers)
+
+
+def _failed(_: Request, error: Exception) -> Response:
+    logging.getLogger(__name__).error("a request failed", exc_info=error)
+    return Response(Refusal("the server failed; its log says why", []), status_code=500)
+
+
+HANDLERS: dict[Any, Any] = {
+    Problems: _invalid,
+    InvalidField: _invalid_field,
+    ValidationException: _invalid_parameters,
+    OSError: _unavailable,
+    HTTPException: _refused,
+    Exception: _failed,
+}

@@ -1,0 +1,57 @@
+"""Journalling posts. Those that arrive while the disk is busy share its next write."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from stream_rec.events import Event
+from stream_rec.serve.journal import Journal
+from stream_rec.serve.learning import Learner
+
+MOST_LAG = 20_000  # events; posts wait for the learner beyond this
+
+
+class Writer:
+    def __init__(self, journal: Journal, learner: Learner) -> None:
+        self._journal, self._learner = journal, learner
+        self._turn = asyncio.Lock()  # at the journal
+        self._group: list[Event] = []
+        self._commit: asyncio.Task[int] | None = None
+        self._failed = False
+        #: The position after the latest erasure.
+        self.erased_at = 0
+
+    async def write(self, events: Sequence[Event]) -> int:
+        """Return the position after the events, once they are on disk."""
+        if self._learner.lag > MOST_LAG:
+            await self._learner.until(lambda: self._learner.lag <= MOST_LAG)
+        now = time.time()
+        for event in events:
+            if event.timestamp is None and event.type in ("rating", "unrate"):
+                event.timestamp = now
+        self._group += events
+        self._commit = self._commit or asyncio.create_task(self._commit_group(now))
+        return await asyncio.shield(self._commit)
+
+    async def begin_file(self) -> int:
+        async with self._turn:
+            return await asyncio.to_thread(self._journal.begin_file)
+
+    async def ping(self) -> None:
+        """After a failed write, find out whether the disk takes writes again."""
+        if self._failed:
+            await self.write([])
+
+    async def _commit_group(self, arrived: float) -> int:
+        async with self._turn:
+            events, self._group, self._commit = self._group, [], None
+            try:
+                await asyncio.to_thread(self._journal.append, events)
+            except OSError as error:
+                self._failed = True
+                raise OSError(f"the journal cannot be written: {error.strerror}") from error
+            self._failed = False
+            self._learner.add(events, arrived)
+            if any(event.type == "forget" for event in events):
+                self.erased_at = self._journal.end
+            return self._journal.end
