@@ -8,6 +8,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -25,7 +26,8 @@ from .term import Term
 
 PATIENCE = 30.0  # seconds for Kafka or Redis to answer
 RETRY_SECONDS = 1.0
-IDLE_CHECK_SECONDS = 0.25
+STANDBY_SECONDS = 2.0
+IDLE_CHECK_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -87,9 +89,8 @@ class Learner:
 
         if not partitions:
             if partitions is not None:
-                log.info("standing by: other learners have all partitions")
-            while goes_on():
-                self._stopping.wait(0.05)
+                log.info("standing by: the group has given this learner no partition")
+            self._stand_by(goes_on)
             return
         meta = self.prepare()
         if not self._still_holds(membership, partitions):
@@ -99,6 +100,15 @@ class Learner:
             term = Term(partitions, meta, self._store, self._broker, membership, cleanup)
             term.run(goes_on)
             term.finish()
+
+    def _stand_by(self, goes_on: Callable[[], bool]) -> None:
+        """There is no partition to be had of a deleted topic either, so `prepare` looks for it."""
+        look_at = time.monotonic() + STANDBY_SECONDS
+        while goes_on():
+            self._stopping.wait(0.05)
+            if time.monotonic() > look_at:
+                self.prepare()
+                look_at = time.monotonic() + STANDBY_SECONDS
 
     def _still_holds(self, membership: Membership, partitions: frozenset[int]) -> bool:
         """A learner that was paused or cut off must not claim what has since gone to another."""

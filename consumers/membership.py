@@ -76,7 +76,7 @@ class Membership(ConsumerRebalanceListener):
             partitions = consumer.partitions_for_topic(self._topic)
             # A rejoin after the topic has grown can stall, so that takes a new consumer.
             while partitions == consumer.partitions_for_topic(self._topic):
-                consumer.poll(100 if self._joined else 1000)
+                consumer.poll(50 if self._joined else 200)
                 closing_now = self._closing.is_set()
                 while not self._commits.empty():
                     offsets, answer = self._commits.get()

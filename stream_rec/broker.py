@@ -48,6 +48,12 @@ class Broker:
     def __init__(self, deployment: Deployment, patience: float = PATIENCE) -> None:
         self.deployment, self.patience = deployment, patience
         self._options = _read_options(deployment.kafka_config)
+        self._producing = {
+            "batch_size": 256 * 1024,
+            "max_block_ms": int(1000 * patience),
+            "delivery_timeout_ms": int(1000 * patience),
+            "request_timeout_ms": int(800 * patience),
+        }
         self._clients: dict[type, Any] = {}
         self._lock = threading.Lock()
 
@@ -93,15 +99,14 @@ class Broker:
 
     def send(self, records: Iterable[tuple]) -> list[Any]:
         """Start sending (topic, value, key, headers, partition[, time]). `confirm` the receipts."""
-        patience_ms = int(self.patience * 1000)
-        options: dict[str, Any] = {
-            "batch_size": 256 * 1024,
-            "max_block_ms": patience_ms,
-            "delivery_timeout_ms": patience_ms,
-            "request_timeout_ms": patience_ms * 4 // 5,
-        }
-        with self._using(KafkaProducer, **options) as producer:
+        with self._using(KafkaProducer) as producer:
             return [producer.send(*record) for record in records]
+
+    def expect_partitions(self, name: str, count: int) -> None:
+        """Replace a producer that has not heard of the topic's growth."""
+        with self._using(KafkaProducer) as producer:
+            if len(producer.partitions_for(name)) < count:
+                self._discard(KafkaProducer, producer)
 
     def confirm(self, receipts: list[Any]) -> Offsets:
         """Wait until Kafka holds every record, and return the offsets just past them."""
@@ -127,12 +132,12 @@ class Broker:
         return {partition.partition: answer.offset for partition, answer in found.items()}
 
     @contextmanager
-    def _using(self, kind: type, connect: bool = True, **options: Any) -> Iterator[Any]:
+    def _using(self, kind: type, connect: bool = True) -> Iterator[Any]:
         """The shared client of this kind. One that fails is replaced: it may never recover."""
         with self.reaching():
             client = self._clients.get(kind)
             if client is None and connect:  # outside the lock, or callers would fail one by one
-                made = self._connect(kind, options)
+                made = self._connect(kind, self._producing if kind is KafkaProducer else {})
                 if (client := self._clients.setdefault(kind, made)) is not made:
                     made.close()
             try:

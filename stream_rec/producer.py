@@ -34,6 +34,7 @@ def produce(broker: Broker, events: Iterable[Event], shards: int) -> Offsets:
     reached: Offsets = {}
     unconfirmed: list = []
     remaining, topic = iter(events), broker.deployment.topic
+    broker.expect_partitions(topic, shards)
     while window := list(islice(remaining, WINDOW)):
         now = time.time()
         receipts = broker.send(_record(topic, event, shards, now) for event in window)

@@ -1,0 +1,102 @@
+"""Generated events, and ways to compare what was learned from them."""
+
+import random
+from contextlib import closing
+
+import numpy as np
+
+from stream_rec import Recommender
+from stream_rec.broker import Broker
+from stream_rec.consumers.transfer import exported
+from stream_rec.events import Event, checked, encode
+from stream_rec.state import snapshot
+from stream_rec.store.connection import Store
+
+
+def mixed(count, users=60, items=80, seed=0):
+    """Ratings, with views, repeats, late arrivals, unrates, erasures and descriptions."""
+    draw, events = random.Random(seed), []
+    for at in range(count):
+        user, item = f"u{draw.randrange(users)}", int(items * draw.random() ** 2)
+        when = 1_600_000_000 + seed * 10**6 + at - draw.choice([0, 0, 0, 500])
+        kinds = [
+            Event(user, item, draw.randint(1, 5), when),
+            Event(user, item, None, when),
+            Event(user, item, None, when, "unrate"),
+            Event(user, type="forget"),
+            Event(item=item, type="item", categories=[draw.choice("abc")], hidden=at % 5 == 0),
+        ]
+        events.append(checked(draw.choices(kinds, [85, 8, 5, 0.3, 1])[0], (0, 5)))
+    return events
+
+
+def in_process(events):
+    model = Recommender(blend=False)
+    model.apply(events)
+    model.flush()
+    return model
+
+
+def tables(model):
+    return {name: array.tobytes() for name, array in snapshot.dump_tables(model.engine.state)}
+
+
+def counts(model):
+    """Of each item: how many met, rated and liked it, and its sum of ratings."""
+    totals = model.engine.popularity.items.rows[["met", "ratings", "liked", "stars"]]
+    return {item: totals[row].item() for item, row in model.engine.state.items.rows.items()}
+
+
+def histories(model):
+    return {str(user): model.history(user) for user in model.users()}
+
+
+def assert_identical(deployment, events):
+    """The checkpoint holds, bit for bit, the models of an undisturbed run in one process."""
+    stored, expected = tables(exported(deployment)), tables(in_process(events))
+    assert [name for name in expected if stored[name] != expected[name]] == []
+
+
+def assert_same_ratings(deployment, events):
+    stored, expected = exported(deployment), in_process(events)
+    assert histories(stored) == histories(expected)
+    assert counts(stored) == counts(expected)
+    items = list(counts(expected))
+    assert stored.items(items) == expected.items(items)
+
+
+def assert_readers_agree(deployment, events):
+    """Seen sets are exact, every user has a list, and it holds nothing that they have seen."""
+    with closing(Store(deployment)) as store:
+        keys, expected = store.keys, histories(in_process(events))
+        assert set(store.suffixes(keys.profile(""))) == set(expected)
+        for user, history in expected.items():
+            seen = {str(rated.item).encode() for rated in history}
+            assert set(store.call("SMEMBERS", keys.seen(user))) == seen
+            assert not seen.intersection(store.call("ZRANGE", keys.top(user), 0, -1))
+
+
+def send_raw(deployment, values, partition=0):
+    """As another producer might: with no key, and to any partition."""
+    records = [encode(value) if isinstance(value, Event) else value for value in values]
+    with closing(Broker(deployment)) as broker:
+        broker.ensure_topic(deployment.topic)
+        keyed = [(value, None if value is not None else b"key") for value in records]
+        broker.confirm(broker.send((deployment.topic, *pair, None, partition) for pair in keyed))
+
+
+def everything_stored(deployment):
+    """The name and content of every key under the prefix, as one text."""
+    reads = {b"string": ["GET"], b"hash": ["HGETALL"], b"set": ["SMEMBERS"]}
+    reads |= {b"zset": ["ZRANGE", 0, -1], b"list": ["LRANGE", 0, -1]}
+    with closing(Store(deployment)) as store:
+        found = []
+        for key in (f"{deployment.prefix}:{k}" for k in store.suffixes(f"{deployment.prefix}:")):
+            read, *arguments = reads.get(store.call("TYPE", key), ["EXISTS"])
+            found += key, store.call(read, key, *arguments)
+    return repr(found)
+
+
+def frame_events(frame):
+    columns = (np.asarray(frame[name]).tolist() for name in ("user", "item", "rating", "timestamp"))
+    return [checked(Event(*row), (0, 5)) for row in zip(*columns, strict=True)]

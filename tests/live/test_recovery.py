@@ -1,0 +1,150 @@
+"""Each event counts once, wherever a learner stops."""
+
+import pytest
+from kafka import TopicPartition
+from live import streams
+from services import catch_up, eventually
+
+from stream_rec.consumers import committer, publisher, term
+from stream_rec.store import checkpoints
+from stream_rec.store.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.store.connection import Store
+
+
+class Crash(BaseException):
+    """Ends a learner on the spot: nothing catches it, and nothing more is written."""
+
+
+def crash_at(monkeypatch, step, count, after):
+    """Make the `count`th run of a checkpoint's step the last thing that happens, or fails to."""
+    call, seen = Store.call, []
+
+    def crashing(store, *command):
+        seen.extend([step] * (command[0] == "EVAL" and command[7:8] == (step,)))
+        if len(seen) < count:
+            return call(store, *command)
+        if after and len(seen) == count and command[7:8] == (step,):
+            call(store, *command)
+        raise Crash
+
+    monkeypatch.setattr(Store, "call", crashing)
+
+
+def test_restarts_leave_the_models_of_one_process(deployment, connect):
+    client, events = connect(), streams.mixed(6000)
+    for part in (events[:100], events[100:2500], events[2500:]):
+        client.apply(part)
+        catch_up(deployment)
+    streams.assert_identical(deployment, events)
+    streams.assert_readers_agree(deployment, events)
+    status = client.status()
+    assert (status.events, status.refused, status.lag, status.learners) == (6000, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "after"),
+    [
+        ("stage", 1, False),
+        ("stage", 2, True),
+        ("commit", 1, False),
+        ("commit", 1, True),
+        ("fold", 3, True),
+        ("report", 3, False),
+    ],
+)
+def test_a_crash_at_any_step_of_a_checkpoint_changes_nothing(
+    deployment, connect, monkeypatch, step, count, after
+):
+    client, events = connect(), streams.mixed(1500)
+    client.apply(events[:500])
+    catch_up(deployment)
+    client.apply(events[500:])
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(checkpoints, "PIECE_ROWS", 20)
+        patch.setattr(committer, "BUSY_SECONDS", 0)
+        crash_at(patch, step, count, after)
+        catch_up(deployment)
+    streams.assert_identical(deployment, events[: client.status().events])
+    catch_up(deployment)
+    streams.assert_identical(deployment, events)
+    streams.assert_readers_agree(deployment, events)
+
+
+def test_lists_that_were_owed_at_a_checkpoint_are_written_after_a_restart(
+    deployment, connect, start_learner, monkeypatch
+):
+    client, events = connect(), streams.mixed(300)
+    token = client.apply(events)
+    with monkeypatch.context() as patch:
+        patch.setattr(publisher, "ROUND", 0)
+        learner = start_learner()
+        eventually(lambda: client.status().events == 300)
+        learner.stop()
+    assert not client.wait(token, timeout=0)
+    start_learner()
+    assert client.wait(token)
+    streams.assert_readers_agree(deployment, events)
+    assert client.similar(0)
+
+
+def test_a_learner_that_reads_events_again_shows_readers_nothing_old(
+    connect, start_learner, monkeypatch, store
+):
+    client, written = connect(), []
+    with monkeypatch.context() as patch:
+        patch.setattr(committer.Committer, "start", lambda _: None)
+        learner = start_learner()
+        for item in "abcde":
+            client.learn_one("erased", item, 5)
+        client.forget("erased")
+        client.recommend("erased")
+        learner.stop()
+    batch = Store.batch
+    monkeypatch.setattr(Store, "batch", lambda s, c: batch(s, written.extend(c := list(c)) or c))
+    monkeypatch.setattr(term, "BATCH", 1)
+    start_learner()
+    eventually(lambda: client.status().events == 6)
+    assert {command[0] for command in written if store.keys.seen("erased") in command} == {"DEL"}
+
+
+def test_an_erased_user_is_nowhere_in_redis(deployment, connect):
+    client = connect()
+    client.apply(streams.mixed(500))
+    for item in range(20):
+        client.learn_one("Zoltan", item, 5)
+    catch_up(deployment)
+    assert "Zoltan" in streams.everything_stored(deployment)
+    client.forget("Zoltan")
+    for _ in range(2):
+        catch_up(deployment)
+        assert "Zoltan" not in streams.everything_stored(deployment)
+
+
+def test_offsets_are_mirrored_to_the_consumer_group(deployment, connect, admin):
+    connect().apply(streams.mixed(50))
+    catch_up(deployment)
+    offsets = admin.list_group_offsets(deployment.group)[deployment.group]
+    assert offsets[TopicPartition(deployment.topic, 0)].offset == 50
+
+
+def test_a_replaced_owner_can_write_nothing(store):
+    old, new = Checkpoint(store, 0), Checkpoint(store, 0)
+    old.claim("old")
+    old.save({b"row": b"1"}, Position("", "", 1))
+    new.claim("new")
+    for write in (lambda: old.save({b"row": b"2"}, Position("", "", 2)), lambda: old.report({})):
+        with pytest.raises(Fenced):
+            write()
+    assert (new.peek([b"row"]), new.head().position.offset) == ([b"1"], 1)
+
+
+def test_a_reader_never_gets_rows_of_two_checkpoints(store):
+    owner = Checkpoint(store, 0)
+    owner.claim("owner")
+    owner.save({b"%d" % row: b"1" * 100 for row in range(2000)}, Position("", "", 1))
+    _, pages = Checkpoint(store, 0).read()
+    next(pages)
+    assert owner.is_held()
+    owner.save({b"0": b"2"}, Position("", "", 2))
+    with pytest.raises(Fenced, match="changed while it was being read"):
+        list(pages)

@@ -1,0 +1,158 @@
+"""Several learners on a Redis Cluster."""
+
+import random
+import signal
+import time
+
+import pytest
+from live import streams
+from services import catch_up, eventually
+
+from stream_rec.consumers import committer, saving
+from stream_rec.consumers.transfer import exported, import_file
+from stream_rec.events import Event
+from stream_rec.producer import home
+from stream_rec.store.checkpoints import Checkpoint
+
+
+@pytest.fixture
+def deployment(new_deployment, impatient, cluster):
+    return new_deployment(**impatient, redis=cluster)
+
+
+@pytest.fixture
+def shards(monkeypatch):
+    """By partition, the engine that last took it."""
+    taken, restore = {}, saving.restore
+
+    def noting(meta, own, items, exchange, topic_id):
+        restored = restore(meta, own, items, exchange, topic_id)
+        taken.update(dict.fromkeys(restored.heads if topic_id else (), restored.shard))
+        return restored
+
+    monkeypatch.setattr(saving, "restore", noting)
+    return taken
+
+
+def test_learners_share_the_users_and_all_learn_the_items(
+    deployment, connect, start_learner, shards
+):
+    client, events = connect(), streams.mixed(4000, users=400)
+    learners = [start_learner(partitions=4)]
+    assert client.wait(client.apply(events[:2000]))
+    learners += [start_learner() for _ in range(3)]
+    eventually(lambda: len(set(shards.values())) == 4)
+    assert client.wait(client.apply(events[2000:]))
+    expected = streams.in_process(events)
+    for partition, shard in shards.items():
+        eventually(lambda shard=shard: streams.counts(shard.model) == streams.counts(expected))
+        own = {user for user in expected.users() if home(user, 4) == partition}
+        assert set(shard.model.users()) == own
+        assert shard.model.items(range(80)) == expected.items(range(80))
+    eventually(lambda: client.status().events == 4000)
+    assert client.status().learners == 4
+    assert client.history("u1") == expected.history("u1")
+    streams.assert_readers_agree(deployment, events)
+
+    best = client.recommend("u2")[0].item
+    client.set_item(best, hidden=True)
+    client.forget("u1")
+    assert best not in [entry.item for entry in client.recommend("u2", 100)]
+    assert client.history("u1") == []
+
+
+def test_steps_that_were_told_before_a_crash_are_not_learned_twice(
+    deployment, connect, start_learner, monkeypatch
+):
+    client, events = connect(), streams.mixed(1500)
+    with monkeypatch.context() as patch:
+        patch.setattr(committer.Committer, "start", lambda self: self._broker.confirm(self._receipts))
+        learner = start_learner(partitions=3)
+        assert client.wait(client.apply(events[:1000]))
+        learner.stop()
+    assert client.status().events == 0
+    assert streams.counts(exported(deployment)) == streams.counts(streams.in_process(events[:1000]))
+    client.apply(events[1000:])
+    catch_up(deployment)
+    streams.assert_same_ratings(deployment, events)
+
+
+def test_killing_pausing_and_adding_learners_loses_and_doubles_nothing(deployment, connect, spawn):
+    client, draw, sent = connect(), random.Random(0), []
+
+    def stream():
+        events = streams.mixed(600, seed=len(sent) // 600)
+        for at in range(0, 600, 100):
+            token = client.apply(events[at : at + 100])
+            time.sleep(draw.uniform(0, 0.03))
+        sent.extend(events)
+        return token
+
+    first, second = (spawn("consume", "--partitions", "4") for _ in range(2))
+    eventually(lambda: client.status().learners == 2)
+    stream()
+    first.send_signal(signal.SIGSTOP)
+    third = spawn("consume")
+    assert client.wait(stream())
+    first.send_signal(signal.SIGCONT)
+    stream()
+    second.crash()
+    assert client.wait(stream())
+    third.crash()
+    stream()
+    eventually(lambda: client.status().lag == 0 and client.status().events == len(sent))
+    first.terminate()
+    assert first.wait(60) == 0
+    catch_up(deployment)
+    streams.assert_same_ratings(deployment, sent)
+    streams.assert_readers_agree(deployment, sent)
+
+
+def test_records_in_the_wrong_partition_are_forwarded_once(
+    deployment, connect, start_learner, monkeypatch
+):
+    events = streams.mixed(500)
+    with monkeypatch.context() as patch:
+        patch.setattr(committer.Committer, "start", lambda self: self._broker.confirm(self._receipts))
+        learner = start_learner(partitions=3)
+        streams.send_raw(deployment, events, partition=1)
+        assert connect().wait("1-500")
+        learner.stop()
+    catch_up(deployment)  # forwards them all again
+    assert connect().status().events == 500
+    streams.assert_same_ratings(deployment, events)
+
+
+def test_a_record_on_its_way_does_not_bring_an_erased_user_back(deployment, connect):
+    catch_up(deployment, partitions=2)
+    streams.send_raw(deployment, [Event("ann", "heat", 5)], partition=1 - home("ann", 2))
+    connect().forget("ann")
+    catch_up(deployment)
+    assert exported(deployment).users() == []
+
+
+def test_what_a_replaced_learner_wrote_is_mended(deployment, client, store):
+    client.learn_one("ann", "heat", 5)
+    client.recommend("ann")
+    store.call("SADD", store.keys.seen("ann"), "stale")
+    store.call("SADD", store.keys.seen("erased"), "heat")
+    Checkpoint(store, 0).ask_redo([b"user:ann", b"user:erased"])
+    eventually(lambda: not store.call("EXISTS", store.keys.seen("erased")))
+    eventually(lambda: store.call("SMEMBERS", store.keys.seen("ann")) == {b"heat"})
+
+
+def test_one_learners_state_carries_over_to_several(deployment, connect, start_learner, tmp_path):
+    client, events = connect(), streams.mixed(1500)
+    single = deployment._replace(prefix=f"{deployment.prefix}-single")
+    client.apply(events[:800])
+    catch_up(single)
+    client.apply(events[800:1000])  # these wait in the only partition
+    exported(single).save(tmp_path / "model")
+    import_file(deployment, tmp_path / "model", partitions=3)
+    streams.assert_readers_agree(deployment, events[:800])
+    for _ in range(2):
+        start_learner()
+    eventually(lambda: client.status().events == 1000)
+    client.apply(events[1000:])
+    eventually(lambda: client.status().events == 1500)
+    streams.assert_same_ratings(deployment, events)
