@@ -64,7 +64,7 @@ class Trainer:
                 try:
                     drifted |= drift.has_fallen(activity.windows(self.store, 100))
                     count, _ = examples = training.count_examples(self.store)
-                    reason = _reason(count, trained_on[0], drifted, trained_at + every)
+                    reason = reason_to_train(count, trained_on[0], drifted, trained_at + every)
                     if reason and examples != trained_on:
                         log.info("%s: %s", reason, describe(self.train()))
                         trained_at, trained_on, drifted = time.monotonic(), examples, False
@@ -98,7 +98,7 @@ def describe(retrain: Retrain | None) -> str:
     )
 
 
-def _reason(examples: int, last_time: int, drifted: bool, due_at: float) -> str | None:
+def reason_to_train(examples: int, last_time: int, drifted: bool, due_at: float) -> str | None:
     if examples < LEAST_EXAMPLES:
         return None
     if drifted:

@@ -141,9 +141,3 @@ class Process(subprocess.Popen):
     def crash(self):
         self.send_signal(signal.SIGKILL)
         self.wait()
-
-
-def command(deployment, *arguments):
-    environment = os.environ | deployment.environment()
-    line = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(line, env=environment, capture_output=True, text=True, timeout=PATIENCE)

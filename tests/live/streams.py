@@ -2,8 +2,7 @@
 
 import random
 from contextlib import closing
-
-import numpy as np
+from itertools import chain
 
 from stream_rec import Recommender
 from stream_rec.broker import Broker
@@ -85,18 +84,25 @@ def send_raw(deployment, values, partition=0):
         broker.confirm(broker.send((deployment.topic, *pair, None, partition) for pair in keyed))
 
 
-def everything_stored(deployment):
-    """The name and content of every key under the prefix, as one text."""
-    reads = {b"string": ["GET"], b"hash": ["HGETALL"], b"set": ["SMEMBERS"]}
-    reads |= {b"zset": ["ZRANGE", 0, -1], b"list": ["LRANGE", 0, -1]}
+def commands_that_rebuild(deployment):
+    """Every key under the prefix, as a command that writes it. Names lack the prefix."""
     with closing(Store(deployment)) as store:
-        found = []
-        for key in (f"{deployment.prefix}:{k}" for k in store.suffixes(f"{deployment.prefix}:")):
-            read, *arguments = reads.get(store.call("TYPE", key), ["EXISTS"])
-            found += key, store.call(read, key, *arguments)
-    return repr(found)
+        start = f"{deployment.prefix}:"
+        return [_rebuilding(store, start + name, name) for name in store.suffixes(start)]
 
 
-def frame_events(frame):
-    columns = (np.asarray(frame[name]).tolist() for name in ("user", "item", "rating", "timestamp"))
-    return [checked(Event(*row), (0, 5)) for row in zip(*columns, strict=True)]
+def everything_stored(deployment):
+    return repr(commands_that_rebuild(deployment))
+
+
+def _rebuilding(store, key, name):
+    match store.call("TYPE", key):
+        case b"hash":
+            return "HSET", name, *chain(*sorted(store.call("HGETALL", key).items()))
+        case b"set":
+            return "SADD", name, *sorted(store.call("SMEMBERS", key))
+        case b"zset":
+            return "ZADD", name, *store.call("ZREVRANGE", key, 0, -1, "WITHSCORES")[::-1]
+        case b"list":
+            return "RPUSH", name, *store.call("LRANGE", key, 0, -1)
+    return "SET", name, store.call("GET", key) or b""

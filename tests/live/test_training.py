@@ -1,0 +1,102 @@
+"""The trainer, and its blenders on their way to the learner."""
+
+import time
+
+import pytest
+from live import streams
+from services import InThread, catch_up, eventually
+
+from stream_rec.consumers import blenders, saving, trainer
+from stream_rec.consumers.trainer import Drift, Trainer
+from stream_rec.consumers.transfer import exported
+from stream_rec.replay.generate import Shape, generate
+from stream_rec.settings import Settings
+from stream_rec.status import Window
+from stream_rec.store import training
+
+
+@pytest.fixture(scope="module")
+def model():
+    return saving.new_model(Settings.of())
+
+
+def promote(store, model, sign):
+    """Store a blender that ranks as the fixed formula does, or the other way round."""
+    fixed, log = model.ranker.versions.fixed, training.blender_log(store)
+    ranking = fixed.ranking._replace(weights=sign * fixed.ranking.weights)
+    blenders.promote(store, log, fixed._replace(ranking=ranking, version=log.next_version), None)
+
+
+def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_one(
+    deployment, connect, start_learner, store, model, monkeypatch, caplog
+):
+    caplog.set_level("INFO")
+    client = connect()
+    start_learner(partitions=2), start_learner()
+    eventually(lambda: client.status().learners == 2)
+    promote(store, model, -1)
+    client.learn_many(generate(Shape(events=1500, users=100, items=200)))
+    eventually(lambda: client.status().lag == 0 and training.count_examples(store)[0] > 1000)
+
+    running = InThread(Trainer(deployment), 600)
+    eventually(lambda: caplog.text.count("serving blender 2") == 2)
+    running.stop()
+    (_, live) = client.status().blenders
+    assert live.live and live.score > live.previous_score and live.examples > 1000
+    assert exported(deployment).ranker.versions.current.version == 2
+
+    monkeypatch.setattr(
+        "stream_rec.blend.training._boost",
+        lambda _, __, ___, start: (start._replace(weights=-start.weights), start.weights),
+    )
+    assert not Trainer(deployment).train().promoted
+    assert client.status().blender == 2
+
+
+def test_idle_users_lists_follow_a_promotion_and_a_rollback(client, store, model):
+    client.apply(streams.mixed(300))
+
+    def best():
+        return client.recommend("u1", 1)[0].item
+
+    before = client.recommend("u1", 20)
+    promote(store, model, -1)
+    eventually(lambda: best() not in [entry.item for entry in before])
+    assert blenders.roll_back(store) == 0
+    eventually(lambda: best() in [entry.item for entry in before])
+    with pytest.raises(ValueError, match="no blender to roll back"):
+        blenders.roll_back(store)
+
+
+def test_a_corrupt_blender_is_passed_over(deployment, store, model, connect, caplog):
+    promote(store, model, 1)
+    promote(store, model, -1)
+    store.call("HSET", store.keys.blenders, 2, training.blender(store, 2)[:-40])
+    connect().apply(streams.mixed(50))
+    catch_up(deployment)
+    assert "passing over version 2" in caplog.text
+    assert exported(deployment).ranker.versions.current.version == 1
+
+
+def test_two_trainers_cannot_overwrite_each_other(store, model):
+    seen = training.blender_log(store)
+    promote(store, model, 1)
+    with pytest.raises(ConnectionError, match="another trainer"):
+        blenders.promote(store, seen, model.ranker.versions.fixed._replace(version=1), None)
+
+
+@pytest.mark.parametrize(("later_hits", "fallen"), [(10, True), (58, False), (120, False)])
+def test_only_a_fall_in_live_recall_is_drift(monkeypatch, later_hits, fallen):
+    drift, start = Drift(), time.time()
+    hits = [60] * 10 + [later_hits] * 10
+    windows = [Window(start + 5 * at, 5, asked=200, hits=count) for at, count in enumerate(hits)]
+    monkeypatch.setattr(time, "time", lambda: start + 1000)
+    assert drift.has_fallen(windows) == fallen
+    assert not drift.has_fallen(windows)
+
+
+def test_drift_brings_training_forward():
+    later = time.monotonic() + 600
+    assert trainer.reason_to_train(1000, 1000, drifted=False, due_at=later) is None
+    assert "fallen" in trainer.reason_to_train(1000, 1000, drifted=True, due_at=later)
+    assert "schedule" in trainer.reason_to_train(1000, 1000, drifted=False, due_at=0)
