@@ -25,7 +25,8 @@ class Lists:
         self._engine, self._ranker = model.engine, model.ranker
         self._users, self._items = model.engine.state.users, model.engine.state.items
         self._seen = model.ranker.describer.seen
-        self._factors = next((m for m in model.engine.models if isinstance(m, BiasSVD)), None)
+        online = [each for each in model.engine.models if isinstance(each, BiasSVD)]
+        self._factors = online[-1] if online else None
 
     def top(self, user: int) -> Iterator[Command]:
         query, ids = self._engine.history.query(user), self._items.values

@@ -94,7 +94,7 @@ class Term:
         if not self._holds_back():
             self._committer.start()
         self._committer.wait()
-        self._meter.flush(unfinished=True)
+        self._meter.tally.flush(unfinished=True)
         self._publisher.check_in(leaving=True)
 
     def _poll(self) -> dict[TopicPartition, list[Any]]:
@@ -157,7 +157,7 @@ class Term:
             self._publisher.check_in()
             if self._blenders.pick_up():
                 self._publisher.refresh()
-            self._meter.flush()
+            self._meter.tally.flush()
             self._chores_at = time.monotonic() + CHORES_SECONDS
 
     def _holds_back(self) -> bool:

@@ -1,6 +1,5 @@
 """The learners' measurements, and the status that sums them up."""
 
-import time
 from collections.abc import Iterable
 from itertools import groupby
 
@@ -11,9 +10,9 @@ from stream_rec.status import Status, Window
 from stream_rec.store import training
 from stream_rec.store.checkpoints import Checkpoint
 from stream_rec.store.connection import Store
+from stream_rec.tally import summarise
 
 KEPT = 2_000  # windows, of all learners together
-RECALL_SAMPLE = 5_000  # live recall is over the latest windows that hold so many checked events
 
 
 def add_window(store: Store, window: Window) -> None:
@@ -28,9 +27,9 @@ def windows(store: Store, latest: int = KEPT) -> list[Window]:
     return [_merged(list(same)) for _, same in groupby(found, lambda w: w.time)]
 
 
-def status(store: Store, shards: int, unread: dict[int, range] | None) -> Status:
-    """`unread` holds each partition's offsets in Kafka, if Kafka answers."""
-    partitions = range(max(shards, len(unread or ())))
+def status(store: Store, shards: int, held: dict[int, range] | None) -> Status:
+    """`held` holds each partition's offsets in Kafka, if Kafka answers."""
+    partitions = range(max(shards, len(held or ())))
     positions = {p: found for p in partitions if (found := Checkpoint(store, p).head().position)}
     owners = store.get(*(store.keys.shard(partition).alive for partition in partitions))
     summary = Status(
@@ -41,27 +40,10 @@ def status(store: Store, shards: int, unread: dict[int, range] | None) -> Status
         blenders=training.blender_log(store).kept,
         windows=windows(store),
     )
-    if unread is not None:
-        read = {p: positions[p].offset if p in positions else unread[p].start for p in unread}
-        summary.lag = sum(max(unread[p].stop - read[p], 0) for p in unread)
-    if summary.blenders:
-        summary.blenders[-1] = live = replace(summary.blenders[-1], live=True)
-        summary.blender, summary.blender_age = live.version, time.time() - live.trained_at
-    _add_measurements(summary)
-    return summary
-
-
-def _add_measurements(summary: Status) -> None:
-    asked = hits = trending_hits = 0
-    for window in reversed(summary.windows):
-        if summary.event_to_list_p99 is None:
-            summary.event_to_list_p50 = window.event_to_list_p50
-            summary.event_to_list_p99 = window.event_to_list_p99
-        if asked < RECALL_SAMPLE:
-            asked, hits = asked + window.asked, hits + window.hits
-            trending_hits += window.trending_hits
-    if asked:
-        summary.recall, summary.trending_recall = hits / asked, trending_hits / asked
+    if held is not None:
+        read = {p: positions[p].offset if p in positions else held[p].start for p in held}
+        summary.lag = sum(max(held[p].stop - read[p], 0) for p in held)
+    return summarise(summary)
 
 
 def _merged(same: list[Window]) -> Window:

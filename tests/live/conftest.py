@@ -45,7 +45,9 @@ def spawn(deployment, tmp_path):
         started = []
 
         def start(*arguments):
-            started.append(services.Process(deployment, tmp_path / f"{len(started)}.log", *arguments))
+            started.append(
+                services.Process(deployment, tmp_path / f"{len(started)}.log", *arguments)
+            )
             stack.callback(started[-1].crash)
             return started[-1]
 

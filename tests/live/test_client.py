@@ -16,7 +16,9 @@ from stream_rec.store.connection import Store
 
 
 def test_importing_it_loads_no_model():
-    check = "import sys; from stream_rec import Client; print({'numba', 'lightgbm'} & {*sys.modules})"
+    check = (
+        "import sys; from stream_rec import Client; print({'numba', 'lightgbm'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 
 
@@ -99,7 +101,7 @@ def test_live_recall_counts_liked_items_that_were_in_the_published_list(
     monkeypatch.setattr(tally, "SECONDS", 10**9)
     client, learner = connect(), start_learner()
     client.set_items({"item": list(range(30))})
-    for rating in (5, 5, 5, 1):
+    for rating in (1, 5, 5, 5):
         client.learn_one("ann", client.recommend("ann")[0].item, rating)
     client.recommend("ann")
     client.learn_one("ann", "unheard of", 5)

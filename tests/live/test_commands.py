@@ -35,11 +35,15 @@ def ratings(tmp_path):
     frame = generate(Shape(events=400, users=30, items=60))
     rows = zip(*(frame[name] for name in ("user", "item", "rating", "timestamp")), strict=True)
     path = tmp_path / "ratings.csv"
-    path.write_text("user,item,rating,timestamp\n" + "".join(f"u{u},i{i},{r},{t}\n" for u, i, r, t in rows))
+    path.write_text(
+        "user,item,rating,timestamp\n" + "".join(f"u{u},i{i},{r},{t}\n" for u, i, r, t in rows)
+    )
     return path
 
 
-def test_from_a_file_to_lists_and_back_to_a_file(run, ratings, tmp_path, deployment, new_deployment):
+def test_from_a_file_to_lists_and_back_to_a_file(
+    run, ratings, tmp_path, deployment, new_deployment
+):
     count = len(ratings.read_text().splitlines()) - 1
     user = ratings.read_text().splitlines()[1].split(",")[0]
     assert f"Sent {count} events" in run("publish", ratings)
@@ -60,7 +64,9 @@ def test_from_a_file_to_lists_and_back_to_a_file(run, ratings, tmp_path, deploym
     model, copy = tmp_path / "model", new_deployment(topic=deployment.topic)
     run("export", model)
     assert Recommender.load(model).extras["offsets"] == {"0": count}
-    assert set(json.loads(run("top", "--all", "--model", model, "--json"))["users"]) == set(everyone)
+    assert set(json.loads(run("top", "--all", "--model", model, "--json"))["users"]) == set(
+        everyone
+    )
     assert "already holds a state" in run("import", model)
     run("import", model, on=copy)
     assert run("top", user, on=copy) == run("top", user, "--model", model)
@@ -80,7 +86,9 @@ def test_an_imported_model_learns_on_as_it_would_have_in_one_process(
 
 
 def test_titles_are_printed_as_text(run, ratings, tmp_path):
-    (tmp_path / "items.jsonl").write_text(json.dumps({"item": "new", "title": "a\tb\x1b[2J", "categories": ["x"]}))
+    (tmp_path / "items.jsonl").write_text(
+        json.dumps({"item": "new", "title": "a\tb\x1b[2J", "categories": ["x"]})
+    )
     run("publish", ratings, "--limit", 0, "--items", tmp_path / "items.jsonl")
     run("consume", "--until-idle")
     assert run("top", "anyone", "--category", "x").split("\t")[1:4:2] == ["new", r"a\tb\x1b[2J"]

@@ -44,7 +44,7 @@ def test_records_lost_to_retention_stop_the_learner_until_it_is_told(deployment,
     catch_up(deployment)
     client.apply(EVENTS[200:])
     admin.delete_records({TopicPartition(deployment.topic, 0): 400})
-    with pytest.raises(ValueError, match="no longer has offsets 200 to 399.*--skip-gap"):
+    with pytest.raises(ValueError, match=r"no longer has offsets 200 to 399.*--skip-gap"):
         catch_up(deployment)
     streams.assert_identical(deployment, EVENTS[:200])
     catch_up(deployment, skip_gap=True)
@@ -64,7 +64,7 @@ def test_a_topic_that_is_made_anew_stops_a_running_learner(deployment, learner, 
     client.apply(EVENTS[:100])
     eventually(lambda: client.status().events == 100)
     admin.delete_topics([deployment.topic])
-    with pytest.raises(ValueError, match="created again after offset 100.*--skip-gap"):
+    with pytest.raises(ValueError, match=r"created again after offset 100.*--skip-gap"):
         learner.join()
     connect().apply(EVENTS[100:])
     with pytest.raises(ValueError, match="created again"):

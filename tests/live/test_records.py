@@ -51,7 +51,9 @@ def test_unusable_records_are_dead_lettered_and_the_rest_is_learned(deployment, 
 def test_compressed_records_without_keys_are_learned(deployment, client):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     for codec in codecs:
-        with closing(KafkaProducer(bootstrap_servers=deployment.kafka, compression_type=codec)) as p:
+        with closing(
+            KafkaProducer(bootstrap_servers=deployment.kafka, compression_type=codec)
+        ) as p:
             p.send(deployment.topic, rating(codec, padding="x" * 1000)).get(30)
     assert client.wait("0-4")
     assert [rated.item for rated in client.history("ann")] == codecs
@@ -70,12 +72,18 @@ def test_only_committed_transactions_are_learned(own_kafka, new_deployment):
     producer = KafkaProducer(bootstrap_servers=deployment.kafka, transactional_id=deployment.topic)
     with closing(producer):
         producer.init_transactions()
-        for item, end in [("kept", producer.commit_transaction), ("not", producer.abort_transaction)]:
+        for item, end in [
+            ("kept", producer.commit_transaction),
+            ("not", producer.abort_transaction),
+        ]:
             producer.begin_transaction()
             producer.send(deployment.topic, rating(item)).get(30)
             end()
     catch_up(deployment)
-    assert [rated.item for rated in streams.exported(deployment).history("ann")] == ["plain", "kept"]
+    assert [rated.item for rated in streams.exported(deployment).history("ann")] == [
+        "plain",
+        "kept",
+    ]
 
 
 VALUES = st.one_of(

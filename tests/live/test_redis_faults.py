@@ -96,7 +96,7 @@ def test_an_emptied_redis_is_rebuilt_from_the_topic(deployment, client, store, c
 
 def test_a_redis_that_may_evict_is_refused(deployment, store):
     store.call("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
-    with pytest.raises(ValueError, match="allkeys-lru.*noeviction"):
+    with pytest.raises(ValueError, match=r"allkeys-lru.*noeviction"):
         catch_up(deployment)
     assert store.call("DBSIZE") == 0
 
@@ -107,7 +107,7 @@ def test_other_settings_are_refused_by_name(deployment, connect):
     before = streams.everything_stored(deployment)
     with pytest.raises(ValueError, match=r"scale is \(0.0, 10.0\), not \(0.0, 5.0\)"):
         catch_up(deployment, scale=(0.0, 5.0))
-    with pytest.raises(ValueError, match="topic is 'test-.*', not 'other'"):
+    with pytest.raises(ValueError, match=r"topic is 'test-.*', not 'other'"):
         catch_up(deployment._replace(topic="other"))
     assert streams.everything_stored(deployment) == before
     assert connect().settings.scale == (0, 10)
@@ -116,5 +116,5 @@ def test_other_settings_are_refused_by_name(deployment, connect):
 def test_a_newer_format_is_refused_by_name(deployment, store, connect):
     store.call("SET", store.keys.meta, json.dumps({"format": 99}))
     for use in (lambda: catch_up(deployment), lambda: connect().learn_one("ann", "heat")):
-        with pytest.raises(ValueError, match="format 99.*upgrade"):
+        with pytest.raises(ValueError, match=r"format 99.*upgrade"):
             use()

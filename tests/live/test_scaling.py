@@ -66,7 +66,9 @@ def test_steps_that_were_told_before_a_crash_are_not_learned_twice(
 ):
     client, events = connect(), streams.mixed(1500)
     with monkeypatch.context() as patch:
-        patch.setattr(committer.Committer, "start", lambda self: self._broker.confirm(self._receipts))
+        patch.setattr(
+            committer.Committer, "start", lambda self: self._broker.confirm(self._receipts)
+        )
         learner = start_learner(partitions=3)
         assert client.wait(client.apply(events[:1000]))
         learner.stop()
@@ -113,7 +115,9 @@ def test_records_in_the_wrong_partition_are_forwarded_once(
 ):
     events = streams.mixed(500)
     with monkeypatch.context() as patch:
-        patch.setattr(committer.Committer, "start", lambda self: self._broker.confirm(self._receipts))
+        patch.setattr(
+            committer.Committer, "start", lambda self: self._broker.confirm(self._receipts)
+        )
         learner = start_learner(partitions=3)
         streams.send_raw(deployment, events, partition=1)
         assert connect().wait("1-500")

@@ -1,0 +1,77 @@
+"""What the live benchmarks share: services of their own, processes on them, and the data."""
+
+import os
+import sys
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from live import streams
+from services import Local, Process, eventually
+
+from stream_rec import Client, frames
+from stream_rec.deployment import Deployment
+from stream_rec.replay.reader import read_ratings
+
+__all__ = ["cpu_seconds", "eventually", "percentile", "read_events", "rig", "row", "streams"]
+
+
+class Rig:
+    def __init__(self, stack, cluster):
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.kafka = Local(self.folder, "kafka")
+        self.redis = Local(self.folder, "redis", *["--cluster"] * cluster)
+        self._stack = stack
+        self._addresses = stack.enter_context(self.kafka.running())
+        self._addresses |= stack.enter_context(self.redis.running())
+        self.renew()
+
+    def renew(self):
+        """Move on to an empty topic and prefix."""
+        name = uuid.uuid4().hex[:8]
+        self.deployment = Deployment(**self._addresses, topic=name, prefix=name)
+        self.client = self._stack.enter_context(Client(*self.deployment[:4], timeout=600))
+
+    def start(self, *arguments):
+        process = Process(self.deployment, self.folder / "log", *map(str, arguments))
+        self._stack.callback(process.crash)
+        return process
+
+    def run(self, *arguments):
+        if (process := self.start(*arguments)).wait():
+            sys.exit(process.log())
+
+    def learners(self, count, partitions):
+        """Start learners, and wait until they have shared out the partitions."""
+        started = [self.start("consume", "--partitions", partitions) for _ in range(count)]
+        eventually(lambda: self.client.status().learners == count)
+        return started
+
+
+@contextmanager
+def rig(cluster=False):
+    with ExitStack() as stack:
+        yield Rig(stack, cluster)
+
+
+def read_events(source, limit=None):
+    """The file's events in time order, with its scale set for the processes to come."""
+    data = read_ratings(source, quiet=True)
+    os.environ["STREAM_REC_SCALE"] = "{},{}".format(*data.scale)
+    return list(frames.ratings(data.frame(), data.scale).events())[:limit]
+
+
+def cpu_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()  # Linux
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def percentile(values, percent):
+    return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
+
+
+def row(label, value):
+    print(f"{label:<52}{value}", flush=True)
