@@ -1,0 +1,85 @@
+"""The model file is whole or refused, never half."""
+
+import json
+import random
+import zipfile
+
+import pytest
+from streams import columns, ids, mixed, tables
+
+from stream_rec import Recommender
+from stream_rec.state import snapshot
+
+
+@pytest.fixture(scope="module")
+def rec():
+    rec = Recommender(scale=(0, 10), seed=3)
+    rec.learn_many(columns(mixed(300)))
+    rec.set_item(1, title="Heat", categories=["Crime"])
+    return rec
+
+
+@pytest.fixture
+def path(rec, tmp_path):
+    rec.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_settings_and_catalogue_come_from_the_file(rec, path, monkeypatch):
+    monkeypatch.setenv("STREAM_REC_SEED", "9")
+    loaded = Recommender.load(path)
+    assert loaded.settings == rec.settings
+    assert ids(loaded.recommend("stranger", category="Crime")) == [1]
+
+
+def test_interrupted_save_leaves_the_old_file_and_no_other(rec, path, monkeypatch):
+    def interrupted():
+        raise KeyboardInterrupt
+        yield
+
+    before = path.read_bytes()
+    monkeypatch.setattr(rec.examples, "dump", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rec.save(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == before
+
+
+def test_saving_into_a_missing_folder_names_the_path(rec, tmp_path):
+    with pytest.raises(OSError, match="nowhere"):
+        rec.save(tmp_path / "nowhere" / "model")
+
+
+def test_damaged_file_is_refused_or_opens_unchanged(rec, path):
+    whole, rng = path.read_bytes(), random.Random(0)
+    damaged = [b"", b"user,item\n", *(whole[: rng.randrange(len(whole))] for _ in range(10))]
+    for at in rng.sample(range(3000), 30) + rng.sample(range(len(whole) - 3000, len(whole)), 60):
+        damaged.append(whole[:at] + bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :])
+    refused = 0
+    for content in damaged:
+        path.write_bytes(content)
+        try:
+            assert tables(Recommender.load(path)) == tables(rec)
+        except ValueError as error:
+            assert f"{path} cannot be read as a stream-rec model" in str(error)
+            refused += 1
+    assert refused > 30
+
+
+def test_file_from_a_newer_release_is_refused_by_name(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(snapshot.HEADER, json.dumps({"format": snapshot.FORMAT + 1}))
+    with pytest.raises(ValueError, match=f"has format {snapshot.FORMAT + 1}.*upgrade"):
+        Recommender.load(path)
+
+
+def test_erased_user_is_nowhere_in_the_file(tmp_path):
+    rec = Recommender()
+    rec.learn_many(columns([(f"person-{user}-", *rest) for user, *rest in mixed(300)]))
+    row = rec.engine.state.users.find("person-3-")
+    rec.forget("person-3-")
+    rec.save(tmp_path / "model")
+    content = (tmp_path / "model").read_bytes()
+    assert b"person-4-" in content
+    assert b"person-3-" not in content
+    assert row not in dict(rec.examples.dump())["examples/open"]["user"]
