@@ -112,7 +112,7 @@ def _is_a(kind: type, value: Any) -> bool:
 
 
 def _several(field: str, values: Any, most: int) -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise InvalidField(field, values, "must be a list")
     taken = [value for value, _ in zip(values, range(most + 1), strict=False)]
     if len(taken) > most:

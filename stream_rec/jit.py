@@ -40,8 +40,14 @@ _OPTIONS = {
 
 
 def inner(function: F) -> F:
-    """Part of a kernel: compiled into its callers, with no entry point or cache of its own."""
-    return register_jitable(**_OPTIONS)(function)
+    """Part of a kernel. It runs without reference counting, which would cost more than its work,
+    so it can neither make an array nor return one."""
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
+
+
+def inlined(function: F) -> F:
+    """A one-liner that is pasted into its callers, and so may return a view."""
+    return numba.njit(inline="always")(function)
 
 
 def kernel(function: F) -> F:
@@ -116,7 +122,7 @@ def fill(target: np.ndarray, value: Any) -> None:
         target[k] = value
 
 
-@inner
+@kernel
 def roughly_descending(scores: np.ndarray) -> np.ndarray:
     """The order of non-negative float32 scores, to within an eighth, in linear time.
 
@@ -140,7 +146,7 @@ def roughly_descending(scores: np.ndarray) -> np.ndarray:
     return order
 
 
-@inner
+@kernel
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, int]:
     """Number the distinct keys in order of appearance: each key's number, and their count."""
     first_at = np.zeros(4 * len(keys) + 1, np.int32)  # an open hash of indices, plus one

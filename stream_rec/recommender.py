@@ -17,7 +17,7 @@ from stream_rec.checks import Id
 from stream_rec.engine import Engine
 from stream_rec.events import Event
 from stream_rec.ranker import Ranked, Ranker, Wish
-from stream_rec.settings import Settings
+from stream_rec.settings import Settings, stored
 from stream_rec.state import snapshot
 from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
 from stream_rec.state.history import CHUNK, EVENT, NOWHERE, Query
@@ -126,7 +126,7 @@ class Recommender(Verbs):
 
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         given = {str(item): item for item in checks.check_ids("items", items)}
-        rows = np.array(self._known("items", given), np.int32)
+        rows = np.array(self._known("items", given.values()), np.int32)
         ranked = self.ranker.rank(self._query(user), rows).items.tolist()
         return [given.pop(str(self._items.values[row])) for row in ranked] + list(given.values())
 
@@ -198,7 +198,7 @@ class Recommender(Verbs):
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
         with snapshot.read(path) as (header, arrays):
-            loaded = cls(**header["settings"])
+            loaded = cls(**stored(header["settings"]))
             if header["tables"] != snapshot.layouts(loaded.engine.state):
                 raise ValueError("its tables are not those of the models that it names")
             snapshot.restore_tables(loaded.engine.state, arrays)

@@ -17,9 +17,9 @@ from stream_rec.state.vocabulary import UNKNOWN
 WINDOW = 20_000  # closed examples kept
 OPEN = 64
 ROWS = 20  # candidates that a closed example keeps
-LOOKAHEAD = 8  # events that label an example
-PATIENCE = 0.7  # of a label, for each event after the first moment's
-UNLIKED = 0.25  # the label of an item that was met but not liked
+LOOKAHEAD = 10  # events that label an example
+PATIENCE = 0.3  # of a label, for each event after the first moment's
+UNLIKED = 0.1  # the label of an item that was met but not liked
 ALL_UNTIL = 60_000  # every moment is sampled until so many events; then ever fewer
 LEAST_RATE = 0.15
 LONG_MOMENT = 16  # where events share a timestamp, a moment starts again after so many
@@ -117,6 +117,7 @@ class Examples:
         slot["count"] = count = len(usual)
         slot["items"][:count], slot["features"][:, :count] = usual, features[:, :count]
         slot["item"], slot["rated"] = item, features[:, (items == item).argmax()]
+        slot["rated"][describer.formula + 1 :] = 0  # a prediction has no list to be relative to
         slot["events"], slot["time"], slot["stars"] = history.steps, time, stars
         slot["user"], slot["length"] = user, len(query.cells)
 

@@ -8,11 +8,13 @@ from stream_rec.blend.candidates import Ballot, Sieve, ranking, sift, tally
 from stream_rec.engine import Engine
 from stream_rec.jit import distinct, f32, inner, kernel
 from stream_rec.models import Candidates, Model
+from stream_rec.models.places import Places
 from stream_rec.state.cells import SEEN_FLAGS
-from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.history import Query
 
-CANDIDATES = 100
+CANDIDATES = 96  # a multiple of 32, for SIMD
 LARGEST_FEATURE = 60_000.0  # examples are stored as float16
+FARTHEST = f32(20)  # standard deviations from the mean of a list
 Views = list[Any]  # what each model made of a query
 
 
@@ -39,7 +41,7 @@ class Describer:
         self._relative = np.array([*map(own.index, relative), self.formula])
         ends = np.cumsum([len(model.features) for model in models]).tolist()
         self._rows = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self._ballot, self._place = Ballot.for_items(0), np.zeros(0, np.int32)
+        self._ballot, self._places = Ballot.for_items(0), Places(engine.state)
 
     def sieve(self, query: Query) -> Sieve:
         return Sieve(self.engine.catalogue.status.rows, query.cells, self.seen)
@@ -49,7 +51,8 @@ class Describer:
 
     def proposals(self, views: Views, only: Model | None = None) -> np.ndarray:
         """Every item that a model votes for, roughly best first."""
-        self._fit_scratch()
+        if len(self._ballot.totals) != (capacity := len(self.engine.state.items.values)):
+            self._ballot = Ballot.for_items(capacity)
         votes = [
             (model.propose(view), model.say)
             for model, view in zip(self.engine.models, views, strict=True)
@@ -81,26 +84,10 @@ class Describer:
         return features[0]
 
     def _fill(self, items: np.ndarray, parts: Any, features: np.ndarray) -> None:
-        self._fit_scratch()
-        candidates = Candidates(items, self._place)
-        _set_places(self._place, items, True)
-        try:
+        with self._places.of(items) as place:
+            candidates = Candidates(items, place)
             for model, view, rows in parts:
                 model.describe(view, candidates, features[rows])
-        finally:
-            _set_places(self._place, items, False)
-
-    def _fit_scratch(self) -> None:
-        capacity = len(self.engine.state.items.values)
-        if len(self._place) != capacity:
-            self._ballot = Ballot.for_items(capacity)
-            self._place = np.full(capacity, NOWHERE, np.int32)
-
-
-@kernel
-def _set_places(place: np.ndarray, items: np.ndarray, present: bool) -> None:
-    for at, item in enumerate(items):
-        place[item] = at if present else NOWHERE
 
 
 @kernel
@@ -127,4 +114,4 @@ def _standardise(values: np.ndarray, usual: int, out: np.ndarray) -> None:
         variance += (values[at] - mean) ** 2
     scale = f32(1 / (np.sqrt(variance / max(usual, 1)) + 1e-4))
     for at in range(len(values)):
-        out[at] = (values[at] - mean) * scale
+        out[at] = min(max((values[at] - mean) * scale, -FARTHEST), FARTHEST)

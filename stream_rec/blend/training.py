@@ -4,37 +4,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_rec.blend import linear
 from stream_rec.blend.blender import Blender
+from stream_rec.blend.examples import ROWS
 from stream_rec.blend.trees import Forest
 
 LEAST_EXAMPLES = 200
 HELD_OUT = 0.12  # the latest share of the examples, on which the gate decides
+MOST_TREES = 60
+EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
 TOP = 10
+SHUFFLED_LISTS = 100
 SHARED: dict[str, Any] = {
     "max_bin": 63,
     "bin_construct_sample_cnt": 20_000,
     "deterministic": True,
+    "feature_pre_filter": False,
     "force_col_wise": True,
     "num_threads": 1,
     "use_missing": False,
     "verbose": -1,
 }
-RANKING = {
-    "num_iterations": 80,
-    "learning_rate": 0.12,
-    "num_leaves": 16,
-    "lambda_l2": 20.0,
-    "feature_fraction": 0.5,
-    "min_data_in_leaf": 100,
-}
-RATING = {
-    "num_iterations": 80,
-    "learning_rate": 0.06,
-    "num_leaves": 8,
-    "lambda_l2": 50.0,
-    "feature_fraction": 0.5,
-    "min_data_in_leaf": 100,
-}
+TREES = {"feature_fraction": 0.4, "min_data_in_leaf": 100}
+RANKING = TREES | {"learning_rate": 0.12, "num_leaves": 16, "lambda_l2": 30}
+RATING = TREES | {"learning_rate": 0.06, "num_leaves": 8, "lambda_l2": 50}
 
 
 class Retrain(NamedTuple):
@@ -65,12 +58,12 @@ def train(
     if len(examples) < LEAST_EXAMPLES or held_out < LEAST_EXAMPLES * HELD_OUT:
         return None
     earlier, later = examples[:-held_out], examples[-held_out:]
-    ranking, importance = _fit_ranking(earlier, fixed.ranking, seed)
-    rating = _fit_rating(earlier, fixed.rating, seed)
+    ranking = fit_ranking(earlier, fixed.ranking, seed)
+    rating = fit_rating(earlier, fixed.rating, seed)
     score, to_beat = ndcg(ranking, later), ndcg(incumbent.ranking, later)
     blender = incumbent
     if score > to_beat:
-        blender = blender._replace(ranking=ranking, importance=importance)
+        blender = blender._replace(ranking=ranking, importance=_importance(ranking, later))
     if _squared_error(rating, later) < _squared_error(incumbent.rating, later):
         blender = blender._replace(rating=rating)
     if promoted := blender is not incumbent:
@@ -91,41 +84,56 @@ def ndcg(forest: Forest, examples: np.ndarray) -> float:
     return float(gains.sum() / max((labels * weights).sum(), 1e-9))
 
 
-def _fit_ranking(examples: np.ndarray, fixed: Forest, seed: int) -> tuple[Forest, np.ndarray]:
+def fit_ranking(examples: np.ndarray, fixed: Forest, seed: int) -> Forest:
     examples = examples[(examples["labels"] * examples["weights"]).any(axis=1)]
     if len(examples) < LEAST_EXAMPLES / 4:
-        return fixed, fixed.weights
+        return fixed
     labels, weights = examples["labels"] * (examples["weights"] > 0), examples["weights"]
-    totals = labels.sum(axis=1, keepdims=True)
+    features = examples["features"].astype(np.float32)
 
     def softmax_loss(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        scores = scores.reshape(labels.shape).astype(np.float32)
-        shares = weights * np.exp(scores - scores.max(axis=1, keepdims=True))
-        shares /= shares.sum(axis=1, keepdims=True)
-        return (totals * shares - labels).ravel(), (totals * shares * (1 - shares)).ravel()
+        shares = linear.softmax(scores.reshape(labels.shape).astype(np.float32), weights)
+        expected = labels.sum(axis=1, keepdims=True) * shares
+        return (expected - labels).ravel(), (expected * (1 - shares)).ravel()
 
-    parameters = RANKING | {"objective": softmax_loss, "seed": seed}
-    return _boost(parameters, _matrix(examples["features"]), labels.ravel(), fixed)
+    start = linear.fit_choice(features, labels, weights, fixed.weights)
+    parameters = RANKING | {"objective": softmax_loss, "seed": seed} | _trees_for(len(examples))
+    return _boost(parameters, features.reshape(labels.size, -1), labels.ravel(), start)
 
 
-def _fit_rating(examples: np.ndarray, fixed: Forest, seed: int) -> Forest:
+def fit_rating(examples: np.ndarray, fixed: Forest, seed: int) -> Forest:
     features, stars = _rated(examples)
     if len(stars) < LEAST_EXAMPLES:
         return fixed
-    return _boost(RATING | {"objective": "l2", "seed": seed}, features, stars, fixed)[0]
+    start = linear.fit_ridge(features, stars, fixed.weights)
+    parameters = RATING | {"objective": "l2", "seed": seed} | _trees_for(len(stars))
+    return _boost(parameters, features, stars, start)
+
+
+def _trees_for(examples: int) -> dict[str, int]:
+    return {"num_iterations": min(1 + examples // EXAMPLES_A_TREE, MOST_TREES)}
 
 
 def _boost(
-    parameters: dict[str, Any], features: np.ndarray, labels: np.ndarray, start: Forest
-) -> tuple[Forest, np.ndarray]:
-    """Trees that correct a linear start, and each feature's share of their gain."""
+    parameters: dict[str, Any], features: np.ndarray, labels: np.ndarray, start: np.ndarray
+) -> Forest:
+    """Trees that correct a linear start."""
     import lightgbm  # half a second to load, and serving has no use for it
 
-    data = lightgbm.Dataset(features, labels, init_score=features @ start.weights)
-    booster = lightgbm.train(SHARED | {"feature_pre_filter": False} | parameters, data)
-    gains = booster.feature_importance("gain")
-    forest = Forest.of(start.weights, booster.dump_model()["tree_info"])
-    return forest, (gains / max(gains.sum(), 1e-9)).astype(np.float32)
+    data = lightgbm.Dataset(features, labels, init_score=features @ start)
+    booster = lightgbm.train(SHARED | parameters, data)
+    return Forest.of(start, booster.dump_model()["tree_info"])
+
+
+def _importance(forest: Forest, examples: np.ndarray) -> np.ndarray:
+    """How far scores move within lists when a feature is taken from other rows, as shares."""
+    features = _matrix(examples["features"][-SHUFFLED_LISTS:]).T.copy()
+    before, moves = forest.score(features), []
+    for values in features:
+        values[:] = values[::-1]
+        moves.append((forest.score(features) - before).reshape(-1, ROWS).std(axis=1).mean())
+        values[:] = values[::-1]
+    return np.array(moves, np.float32) / max(sum(moves), 1e-9)
 
 
 def _squared_error(forest: Forest, examples: np.ndarray) -> float:

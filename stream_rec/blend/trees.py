@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import kernel
+from stream_rec.jit import Record, inner, kernel
 
 # A child is a later split's number, or ~ a leaf's.
 SPLIT = np.dtype([("feature", "i4"), ("threshold", "f4"), ("left", "i4"), ("right", "i4")])
@@ -85,17 +85,20 @@ def _score(
     for tree in range(len(splits)):
         for at in range(count):
             places[at] = 0
-        for number in range(splits.shape[1]):
-            split, here = splits[tree, number], np.int32(number)
-            feature, threshold, left, right = (
-                split.feature,
-                split.threshold,
-                split.left,
-                split.right,
-            )
-            for at in range(count):
-                child = left if features[np.uint32(feature), at] <= threshold else right
-                places[at] = child if places[at] == here else places[at]
+        for number, split in enumerate(splits[tree]):
+            _descend(places, np.int32(number), split, features[split.feature])
         for at in range(count):
             scores[at] += leaves[tree, np.uint32(~places[at])]
     return scores
+
+
+@inner
+def _descend(places: np.ndarray, number: Any, split: Record, values: np.ndarray) -> None:
+    """Move the candidates that are at this split to its children.
+
+    As a mask, since a conditional would compile to masked stores, which are three times slower.
+    """
+    threshold, left, right = split.threshold, split.left ^ number, split.right ^ number
+    for at in range(len(places)):
+        move = left if values[at] <= threshold else right
+        places[at] ^= move & -np.int32(places[at] == number)

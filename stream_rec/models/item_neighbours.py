@@ -14,18 +14,22 @@ import numpy as np
 
 from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.places import gather
+from stream_rec.models.simd import prefetch
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
 from stream_rec.state.tables import Fixed
 
-DECAY = 0.85  # of a pair's weight, for each step between its items
+DECAY = 0.88  # of a pair's weight, for each step between its items
 RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
+SLOW_RECENCY = 0.93
 NEAR = 10  # the latest items, which propose
-FAR = 24  # and those that describe
+FAR = 32  # and those that describe
 BACKWARD = 0.6  # how much a backward count says about what comes next
-WAYS = 8  # slots in a bucket
+WAYS = 4  # slots in a bucket
+FEWEST_SLOTS = 16
 MOST_SLOTS = 256
-MOST_MASS = 2_000.0  # a row that has gained this much fades, so that it follows change
+MOST_MASS = 4_000.0  # a row that has gained this much fades, so that it follows change
 FADE = 0.8
 PRIOR_MASS = 20.0
 PRIOR_SQUARES = 3.0  # shrinks the cosine of a pair with few raters
@@ -49,19 +53,21 @@ class ItemNeighbours(Model):
     name = "item_neighbours"
     features = (
         "flow",
+        "slow_flow",
+        "broad_flow",
         "forward",
         "backward",
         "latest",
         "earlier",
-        "links",
-        "affinity",
+        "lift",
+        "mass",
         "liked_flow",
         "similarity",
         "deviation",
         "support",
     )
-    relative = ("flow", "affinity", "latest", "earlier")
-    formula = {"flow": 0.6, "deviation": 0.3}  # noqa: RUF012
+    relative = ("flow", "earlier")
+    formula = {"broad_flow": 0.8, "flow": 0.2, "deviation": 0.3}  # noqa: RUF012
     say = 1.0
 
     def __init__(self, context: Context) -> None:
@@ -77,7 +83,7 @@ class ItemNeighbours(Model):
             steps = steps[done:]
 
     def propose(self, view: Query) -> Votes:
-        return Votes(*_propose(self.pairs.pool, self.traffic.rows, view.recent))
+        return Votes(*_propose(self.pairs.pool, self.traffic.rows, view))
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
         _describe(self.pairs.pool, self.traffic.rows, view, candidates, out)
@@ -87,7 +93,7 @@ class ItemNeighbours(Model):
         return Votes(*_similar(self.pairs.pool, self.traffic.rows, item))
 
     def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
-        return _explain(self.pairs.pool, self.traffic.rows, query.recent, items)
+        return _explain(self.pairs.pool, self.traffic.rows, query, items)
 
 
 @kernel
@@ -103,8 +109,12 @@ def _learn(pool: Pool, traffic: np.ndarray, steps: np.ndarray) -> int:
 
 @inner
 def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: Record) -> None:
-    weight, deviation = f32(1), step.stars - step.mean
+    for earlier in step.recent[: step.depth]:
+        _fetch(cells, spans[earlier], step.item)
+        _fetch(cells, spans[step.item], earlier)
+    deviation = step.stars - step.mean
     for k in range(step.depth):
+        weight = np.exp(f32(np.log(DECAY)) * step.distances[k])
         earlier, earlier_deviation = step.recent[k], step.recent_stars[k] - step.mean
         at = _claim(cells, spans[earlier], step.item, weight)
         if at != NOWHERE:
@@ -116,7 +126,6 @@ def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: 
             _add_ratings(cells[at], deviation, earlier_deviation)
         traffic[earlier].mass += weight
         traffic[step.item].mass += weight
-        weight *= f32(DECAY)
 
 
 @inner
@@ -134,24 +143,31 @@ def _bucket(span: Record, item: int) -> tuple[int, int]:
 
 
 @inner
+def _fetch(cells: np.ndarray, span: Record, item: int) -> None:
+    start, _ = _bucket(span, item)
+    prefetch(cells[start])
+    prefetch(cells[start + WAYS - 1])
+
+
+@inner
 def _claim(cells: np.ndarray, span: Record, item: int, weight: float) -> int:
-    """The item's slot in a row. A newcomer takes the weakest slot if it outweighs it."""
-    weakest, least = NOWHERE, f32(np.inf)
-    start, end = _bucket(span, item)
-    for at in range(start, end):
-        if cells[at].item == item:
-            return at
-    for at in range(start, end):
-        strength = cells[at].forward + cells[at].backward
-        if strength < least:
-            weakest, least = at, strength
-    if weakest == NOWHERE:
+    """The item's slot in a row. A newcomer takes the weakest slot unless that far outweighs it."""
+    if not span.size:
         return NOWHERE
+    start, _ = _bucket(span, item)
+    weakest, least = 0, f32(np.inf)
+    for way in range(WAYS):
+        pair = cells[np.uint64(start + way)]
+        strength = pair.forward + pair.backward - f32(1e30) * f32(pair.item == item)
+        weakest = way if strength < least else weakest
+        least = min(strength, least)
+    pair = cells[np.uint64(start + weakest)]
     if least > 2 * weight:
-        _fade(cells[weakest], 1 - weight / least)
+        _fade(pair, f32(1) - weight / least)
         return NOWHERE
-    _reset(cells[weakest], item)
-    return weakest
+    if least >= 0:
+        _reset(pair, item)
+    return start + weakest
 
 
 @inner
@@ -173,7 +189,7 @@ def _tend_row(pool: Pool, traffic: Record, step: Record) -> None:
     if size < MOST_SLOTS:
         traffic.pairs += step.depth + 2
         if traffic.pairs > size:
-            _widen(pool, step.item, max(2 * size, 2 * WAYS))
+            _widen(pool, step.item, max(2 * size, FEWEST_SLOTS))
     if traffic.mass > MOST_MASS:
         traffic.mass *= FADE
         for pair in cells_of(pool, step.item):
@@ -199,9 +215,9 @@ def _flow(pair: Record) -> float:
 
 
 @inner
-def _say(traffic: Record, steps_back: int) -> float:
+def _say(traffic: Record, distance: float) -> float:
     """What turns a row's counts into shares of the user's next event."""
-    return f32(RECENCY**steps_back / (traffic.mass + PRIOR_MASS))
+    return f32(RECENCY**distance / (traffic.mass + PRIOR_MASS))
 
 
 @inner
@@ -211,11 +227,11 @@ def _cosine(pair: Record) -> float:
 
 
 @kernel
-def _propose(pool: Pool, traffic: np.ndarray, recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _propose(pool: Pool, traffic: np.ndarray, query: Query) -> tuple[np.ndarray, np.ndarray]:
     items, weights = np.empty(NEAR * MOST_SLOTS, np.int32), np.empty(NEAR * MOST_SLOTS, np.float32)
     count = 0
-    for back, source in enumerate(recent[:NEAR]):
-        say = _say(traffic[source], back)
+    for back, source in enumerate(query.recent[:NEAR]):
+        say = _say(traffic[source], query.distances[back])
         for pair in cells_of(pool, source):
             items[count], weights[count] = pair.item, say * _flow(pair)
             count += pair.item != NOWHERE
@@ -226,30 +242,36 @@ def _propose(pool: Pool, traffic: np.ndarray, recent: np.ndarray) -> tuple[np.nd
 def _describe(
     pool: Pool, traffic: np.ndarray, query: Query, candidates: Candidates, out: np.ndarray
 ) -> None:
-    flow, forward, backward, latest, earlier, links, affinity, liked_flow = out[:8]
-    similarity, deviation, support = out[8:]
+    flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
+    liked_flow, similarity, deviation, support = out[9:]
+    hits = np.empty(MOST_SLOTS + 1, np.int32)
     for back, source in enumerate(query.recent[:FAR]):
-        say, even_say = _say(traffic[source], back), _say(traffic[source], 0)
-        rated = query.recent_stars[back] - query.mean
-        for pair in cells_of(pool, source):
-            at = candidates.place[pair.item]
-            if at == NOWHERE:
-                continue
-            forward[at] += say * pair.forward
-            backward[at] += say * pair.backward
-            latest[at] += even_say * _flow(pair) * (back < 2)
-            earlier[at] += even_say * _flow(pair) * (back >= NEAR)
-            links[at] += (back < NEAR) * min(_flow(pair), 1)
+        distance, row = query.distances[back], cells_of(pool, source)
+        recency, slow_recency = f32(RECENCY**distance), f32(SLOW_RECENCY**distance)
+        per_mass, rated = _say(traffic[source], 0), f32(query.recent_stars[back] - query.mean)
+        for slot in hits[: gather(row, candidates.place, hits)]:
+            pair = row[slot]
+            at, share = candidates.place[pair.item], per_mass * _flow(pair)
+            forward[at] += recency * per_mass * pair.forward
+            backward[at] += recency * per_mass * pair.backward
+            slow_flow[at] += slow_recency * share
+            broad_flow[at] += recency * np.sqrt(share)  # rewards links from many of the items
+            lift[at] += recency * _flow(pair)
+            latest[at] += share * (back < 2)
+            earlier[at] += share * (back >= NEAR)
             if not np.isnan(rated):
                 cosine = _cosine(pair)
-                liked_flow[at] += say * _flow(pair) * rated
+                liked_flow[at] += recency * share * rated
                 similarity[at] += cosine
                 deviation[at] += cosine * rated
                 support[at] += abs(cosine)
     for at, item in enumerate(candidates.items):
-        total = forward[at] + BACKWARD * backward[at] + LEAST_FLOW
+        total = f32(forward[at] + BACKWARD * backward[at] + LEAST_FLOW)
         flow[at] = np.log(total)
-        affinity[at] = flow[at] - 0.5 * np.log(traffic[item].mass + PRIOR_MASS)
+        slow_flow[at] = np.log(slow_flow[at] + f32(4 * LEAST_FLOW))
+        broad_flow[at] = np.log(broad_flow[at] + f32(np.sqrt(2 * LEAST_FLOW)))
+        mass[at] = np.log(traffic[item].mass + f32(PRIOR_MASS))
+        lift[at] = np.log(f32(lift[at] / (traffic[item].mass + PRIOR_MASS) + 4 * LEAST_FLOW))
         liked_flow[at] /= total
         deviation[at] /= support[at] + 0.5
 
@@ -268,7 +290,8 @@ def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np
 
 
 @kernel
-def _explain(pool: Pool, traffic: np.ndarray, recent: np.ndarray, items: np.ndarray) -> np.ndarray:
+def _explain(pool: Pool, traffic: np.ndarray, query: Query, items: np.ndarray) -> np.ndarray:
+    recent = query.recent
     reasons = np.empty((len(items), REASONS), np.int32)
     flows = np.empty(min(len(recent), NEAR), np.float32)
     for item, row in zip(items, reasons):  # noqa: B905
@@ -277,7 +300,9 @@ def _explain(pool: Pool, traffic: np.ndarray, recent: np.ndarray, items: np.ndar
             start, end = _bucket(pool.spans[recent[back]], item)
             for at in range(start, end):
                 if pool.cells[at].item == item:
-                    flows[back] = _say(traffic[recent[back]], back) * _flow(pool.cells[at])
+                    flows[back] = _say(traffic[recent[back]], query.distances[back]) * _flow(
+                        pool.cells[at]
+                    )
         for place in range(REASONS):
             strongest, row[place] = 0, NOWHERE
             for back in range(len(flows)):

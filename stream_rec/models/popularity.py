@@ -24,6 +24,10 @@ CHART = 1024  # items kept in order of trend, so that no list scans the catalogu
 CHART_EVERY = 256  # events between two orderings
 PRIOR_RATINGS = 4  # an item's mean starts as so many ratings at the global mean
 LEAST_SHARE = 1e-7
+TRAITS = ("trend", "mean", "age", "stage")
+LEAST_SPREAD = np.array([0.3, 0.1, 0.03, 0.15])
+USUAL = 10
+RECENCY = 0.75
 
 ITEM = np.dtype(
     [
@@ -62,13 +66,11 @@ class Popularity(Model):
         "liked",
         "age",
         "stage",
-        "stage_gap",
-        "trend_gap",
-        "mean_gap",
-        "age_gap",
+        "stage_ahead",
+        *(f"{trait}_{kind}" for trait in TRAITS for kind in ("gap", "oddness", "spread")),
     )
-    relative = ("trend", "mean")
-    formula = {"trend": 0.45}  # noqa: RUF012
+    relative = ("trend",)
+    formula = {"trend": 0.25}  # noqa: RUF012
     prediction = "mean"
     say = 0.15
 
@@ -180,7 +182,7 @@ def _enter_chart(stream: Record, row: int) -> None:
     stream.charted += 1
 
 
-@inner
+@kernel
 def _order_chart(items: np.ndarray, stream: Record) -> None:
     rows = distinct(stream.chart[: stream.charted])
     trends = _trends(items, stream, rows)
@@ -194,39 +196,57 @@ def _order_chart(items: np.ndarray, stream: Record) -> None:
 def _describe(
     items: np.ndarray, streams: np.ndarray, query: Query, rows: np.ndarray, out: np.ndarray
 ) -> None:
-    stream, shares = streams[0], out[2 : 1 + HORIZONS]
-    trend, count = out[:2]
-    mean, liked, age, stage, stage_gap, trend_gap, mean_gap, age_gap = out[1 + HORIZONS :]
-    usual_trend, usual_mean, usual_age = _usual(items, stream, query.recent[:5])
-    user_stage = np.log(len(query.cells) + 1)
+    own = len(out) - 3 * len(TRAITS)
+    _traits(items, streams[0], rows, len(query.cells), out)
+    if len(query.recent):
+        recent = np.empty((own, min(len(query.recent), USUAL)), np.float32)
+        _traits(items, streams[0], query.recent[:USUAL], 0, recent)
+        for k, trait in enumerate((0, HORIZONS + 1, HORIZONS + 3, HORIZONS + 4)):
+            _compare(
+                out[trait], recent[trait], query.distances, LEAST_SPREAD[k], out[own + 3 * k :]
+            )
+
+
+@inner
+def _traits(
+    items: np.ndarray, stream: Record, rows: np.ndarray, length: int, out: np.ndarray
+) -> None:
+    trend, count, shares = out[0], out[1], out[2 : 1 + HORIZONS]
+    mean, liked, age, stage, stage_ahead = out[1 + HORIZONS : 6 + HORIZONS]
+    user_stage = np.log(length + 1)
     for at, row in enumerate(rows):
         item, mixed = items[row], LEAST_SHARE
         for h in range(HORIZONS):
             share = _share(_decayed(item, stream, h), stream, h)
             mixed += stream.mixture[h] * share
             if h < len(shares):
-                shares[h, at] = share
+                shares[h, at] = np.sqrt(share)
         trend[at] = np.log(f32(mixed))
-        count[at] = item.met
+        count[at] = np.log(f32(item.met + 1))
         mean[at] = _mean(item, stream)
         liked[at] = _shrunk(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
         age[at] = _age(item, stream)
         stage[at] = item.stage
-        stage_gap[at] = item.stage - user_stage
-        trend_gap[at] = trend[at] - usual_trend
-        mean_gap[at] = mean[at] - usual_mean
-        age_gap[at] = age[at] - usual_age
+        stage_ahead[at] = item.stage - user_stage
 
 
 @inner
-def _usual(items: np.ndarray, stream: Record, rows: np.ndarray) -> tuple[float, float, float]:
-    """The average log trend, mean rating and age of some items."""
-    trend = mean = age = 0.0
-    for row in rows:
-        trend += np.log(_trend(items[row], stream) + LEAST_SHARE) / len(rows)
-        mean += _mean(items[row], stream) / len(rows)
-        age += _age(items[row], stream) / len(rows)
-    return trend, mean, age
+def _compare(
+    values: np.ndarray, recent: np.ndarray, distances: np.ndarray, least: float, out: np.ndarray
+) -> None:
+    gap, oddness, spread = out[:3]
+    total = mean = squares = 0.0
+    for k, value in enumerate(recent):
+        weight = RECENCY ** distances[k]
+        total += weight
+        mean += weight * value
+        squares += weight * value * value
+    mean /= total
+    deviation = np.sqrt(max(squares / total - mean * mean, 0) + least * least)
+    for at, value in enumerate(values):
+        gap[at] = (value - mean) / deviation
+        oddness[at] = min(gap[at] * gap[at], 9)
+        spread[at] = deviation
 
 
 @inner

@@ -35,3 +35,39 @@ def mix(typing: Any, kept: Any, target: Any, scale: Any, source: Any) -> Any:
         builder.store(builder.fadd(term(0), term(2)), address(1), align=4)
 
     return numba.void(numba.float32, target, numba.float32, source), emit
+
+
+@intrinsic
+def product(typing: Any, first: Any, second: Any) -> Any:
+    """The dot product of two float32 fields of one length."""
+    lanes = ir.VectorType(ir.FloatType(), first.nitems)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arrays = (context.make_array(first)(context, builder, value) for value in values)
+        loaded = (
+            builder.load(builder.bitcast(a.data, lanes.as_pointer()), align=4, typ=lanes)
+            for a in arrays
+        )
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), lanes])
+        total = builder.module.declare_intrinsic(
+            f"llvm.vector.reduce.fadd.v{lanes.count}f32", fnty=kind
+        )
+        return builder.call(
+            total, [ir.FloatType()(0), builder.fmul(*loaded)], fastmath=("reassoc",)
+        )
+
+    return numba.float32(first, first), emit
+
+
+@intrinsic
+def prefetch(typing: Any, record: Any) -> Any:
+    """Start loading a record into the CPU's cache, so that several loads overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]  # to be read, kept close, data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+        call = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(call, [address, *hints])
+
+    return numba.void(record), emit

@@ -1,59 +1,52 @@
-"""User neighbours: who else lately met the user's latest items, and what they met around them.
+"""User neighbours: who else lately met the user's latest items, and what else they met.
 
-Each item keeps its latest raters and where in their histories it lies. A neighbour is a stretch of
-such a history, around the match. With d the deviations from each user's mean, the improved Pearson
-similarity (Wang and Li) also counts the items that only one of the two has rated:
+Each item keeps its latest raters and where in their histories it lies. Those who share most of the
+user's latest items are the neighbours. They vote for what they met around that point, and their
+whole histories are compared with the user's by the improved Pearson and cosine (see `similarity`)
+to predict ratings:
 
-    sim(u, v) = Σ_both dᵤ·dᵥ / (√(Σ_both dᵤ² + w·Σ_only_u dᵤ²) · √(Σ_both dᵥ² + w·Σ_only_v dᵥ²))
-
-The improved cosine is the same with ratings for d. w = 0 gives the plain forms.
+    r̂(u, i) = r̄ᵤ + Σᵥ sim(u, v)·(rᵥᵢ − r̄ᵥ) / Σᵥ |sim(u, v)|
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_rec.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.places import Places, gather
+from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
 from stream_rec.state.cells import MET
-from stream_rec.state.history import NOWHERE, Query, find
+from stream_rec.state.history import Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 
-RATERS = 64  # kept for each item
-MATCHED = 8  # of the user's latest items, whose raters are looked at
-RECENCY = 0.8  # of an item's weight, for each step back in the user's history
+RATERS = 96  # kept for each item
+MATCHED = 10  # of the user's latest items, whose raters are looked at
+RECENCY = 0.82  # of an item's weight, for each step back in the user's history
 STALENESS = 0.98  # of a rater's weight, for each later rater of the item
-NEIGHBOURS = 40
+NEIGHBOURS = 50
 CLOSEST = 8
-BEHIND, AHEAD = 12, 20  # how far a stretch reaches from its match
-NEARNESS = 0.88  # of a vote, for each step from the match
-ONE_SIDED = 0.1  # w in the formula
-LEAST_VOTE = 1e-3
+REACH = 400  # how far from the match a long history is read, either way
+NEARBY = 24  # and how far it proposes
+NEARNESS = 0.95  # of a vote, for each step from the match
+BEHIND = 0.6  # of a vote for an item before the match
+NEXT = 4  # steps after the match
+ONE_SIDED = 0.1
+BACK = 0.87
+SHARP = 3
 
 RATER = np.dtype([("user", "i4"), ("position", "i4")])
 NEIGHBOUR = np.dtype(
     [
         ("user", "i4"),
         ("match", "i4"),  # a position in their history
-        ("overlap", "f4"),
+        ("mean", "f4"),
+        ("company", "f4"),  # how much of the user's latest items lies around the match
+        ("kinship", "f4"),  # how much of the two whole histories is shared
         ("pearson", "f4"),
         ("cosine", "f4"),
-        ("first_vote", "i4"),
-        ("votes", "i4"),
     ]
 )
-_BACK = (RECENCY ** np.arange(64)).astype(np.float32)
-_AWAY = (NEARNESS ** np.arange(64)).astype(np.float32)
-
-
-class Neighbourhood(NamedTuple):
-    """The neighbours, and a vote for each item of their stretches."""
-
-    neighbours: np.ndarray
-    items: np.ndarray
-    weights: np.ndarray
-    offsets: np.ndarray  # from the match
-    deviations: np.ndarray
+_BACK = (BACK ** np.arange(2 * REACH + 1)).astype(np.float32)
+_AWAY = (NEARNESS ** np.arange(REACH + 1)).astype(np.float32)
 
 
 class UserNeighbours(Model):
@@ -62,37 +55,44 @@ class UserNeighbours(Model):
         "votes",
         "closest_votes",
         "next_votes",
-        "past_votes",
-        "voters",
         "best_vote",
         "agreeing_votes",
+        "voters",
+        "met_before",
+        "met_ever",
+        "kin",
         "pearson",
-        "pearson_support",
+        "closest_pearson",
         "cosine",
-        "overlap",
+        "support",
+        "company",
     )
     relative = ("votes", "next_votes")
-    formula = {"votes": 0.5, "pearson": 0.3}  # noqa: RUF012
+    formula = {"votes": 0.6, "kin": 0.15, "pearson": 0.3}  # noqa: RUF012
     say = 1.0
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.raters = self.table("raters", Ragged("item", RATER))
+        self._own = Places(context.state)
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         while (done := _learn(self.raters.pool, steps)) < len(steps):
             self.raters.make_room()
             steps = steps[done:]
 
-    def consider(self, query: Query) -> Neighbourhood:
-        history = self.context.history
-        return _consider(self.raters.pool, history.cells.pool, history.totals.rows, query)
+    def consider(self, query: Query) -> np.ndarray:
+        neighbours, history = _find_neighbours(self.raters.pool, query), self.context.history
+        own = query.cells[-2 * REACH :]
+        with self._own.of(own["item"].copy()) as place:
+            _compare(neighbours, history.cells.pool, history.totals.rows, query, own, place)
+        return neighbours
 
-    def propose(self, view: Neighbourhood) -> Votes:
-        return Votes(view.items, view.weights)
+    def propose(self, view: np.ndarray) -> Votes:
+        return Votes(*_propose(view, self.context.history.cells.pool))
 
-    def describe(self, view: Neighbourhood, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(view, candidates.place, out)
+    def describe(self, view: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
+        _describe(view, self.context.history.cells.pool, candidates.place, out)
 
     def forget(self, user: int) -> None:
         items = self.context.history.cells[user]["item"].copy()
@@ -105,9 +105,8 @@ class UserNeighbours(Model):
         packed = histories.dump(users)
         cells = packed.data.view(histories.pool.cells.dtype)
         sizes = packed.lengths // cells.itemsize
-        steps = np.ones(
-            len(cells), [*RATER.descr, ("item", "i4"), ("first", "?"), ("user_side", "?")]
-        )
+        fields = [*RATER.descr, ("item", "i4"), ("first", "?"), ("user_side", "?")]
+        steps = np.ones(len(cells), fields)
         steps["user"], steps["item"] = np.repeat(users, sizes), cells["item"]
         steps["position"] = np.arange(len(cells)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         self.raters.clear(items)
@@ -144,36 +143,13 @@ def _drop_rater(raters: Pool, items: np.ndarray, user: int) -> None:
 
 
 @kernel
-def _consider(raters: Pool, histories: Pool, totals: np.ndarray, query: Query) -> Neighbourhood:
-    neighbours = _find_neighbours(raters, query)
-    most = len(neighbours) * (BEHIND + AHEAD + 1)
-    found = Neighbourhood(
-        neighbours,
-        np.empty(most, np.int32),
-        np.empty(most, np.float32),
-        np.empty(most, np.int32),
-        np.empty(most, np.float32),
-    )
-    count = 0
-    for neighbour in neighbours:
-        neighbour.first_vote = count
-        _read_stretch(
-            neighbour, cells_of(histories, neighbour.user), totals[neighbour.user], query, found
-        )
-        count += neighbour.votes
-    return Neighbourhood(
-        neighbours, found.items[:count], found.weights[:count], found.offsets, found.deviations
-    )
-
-
-@inner
 def _find_neighbours(raters: Pool, query: Query) -> np.ndarray:
     """The raters who share most of the latest items, each matched at the latest one shared."""
     most = MATCHED * RATERS
     users, positions = np.empty(most, np.int32), np.empty(most, np.int32)
     weights, count = np.empty(most, np.float32), 0
     for back, item in enumerate(query.recent[:MATCHED]):
-        weight = _BACK[back]
+        weight = f32(RECENCY ** query.distances[back])
         for rater in cells_of(raters, item)[::-1]:
             users[count], positions[count], weights[count] = rater.user, rater.position, weight
             count += rater.user != query.user
@@ -184,103 +160,110 @@ def _find_neighbours(raters: Pool, query: Query) -> np.ndarray:
         first_at[numbers[at]] = at
     for at in range(count):
         apart = abs(positions[at] - positions[first_at[numbers[at]]])
-        shared[numbers[at]] += weights[at] * (1.0 if apart <= AHEAD else 0.3)
-    order = roughly_descending(shared * shared)[:NEIGHBOURS]
+        shared[numbers[at]] += weights[at] * (1.0 if apart <= NEARBY else 0.3)
+    order = roughly_descending(shared)[:NEIGHBOURS]
     neighbours = np.empty(len(order), NEIGHBOUR)
     for place, number in enumerate(order):
         neighbour = neighbours[place]
         neighbour.user, neighbour.match = users[first_at[number]], positions[first_at[number]]
-        neighbour.overlap = shared[number]
     return neighbours
 
 
 @inner
-def _read_stretch(
-    neighbour: Record, cells: np.ndarray, totals: Record, query: Query, found: Neighbourhood
-) -> None:
-    """Compare the stretch with the user's history, and cast its votes."""
-    mean = totals.stars / max(totals.ratings, 1)
-    pearson = cosine = (0.0, 0.0, 0.0, 0.0)
-    vote, overlap = neighbour.first_vote, 0.0
-    for position in range(
-        max(neighbour.match - BEHIND, 0), min(neighbour.match + AHEAD + 1, len(cells))
-    ):
-        cell, offset = cells[position], position - neighbour.match
-        if not cell.flags & MET:
-            continue
-        own, own_stars = find(query.cells, cell.item), np.nan
-        if own != NOWHERE:
-            own_stars = query.cells[own].stars
-            overlap += _BACK[min(len(query.cells) - 1 - own, 63)] * np.sqrt(_AWAY[abs(offset)])
-        pearson = add_to_similarity(pearson, own_stars - query.mean, cell.stars - mean)
-        cosine = add_to_similarity(cosine, own_stars, cell.stars)
-        found.items[vote], found.weights[vote] = cell.item, _AWAY[abs(offset)]
-        found.offsets[vote], found.deviations[vote] = offset, cell.stars - mean
-        vote += 1
-    neighbour.votes = vote - neighbour.first_vote
-    neighbour.pearson = improved_similarity(pearson, query.spread, ONE_SIDED)
-    neighbour.cosine = improved_similarity(cosine, query.squares, ONE_SIDED)
-    neighbour.overlap = overlap * neighbour.overlap
-    for at in range(neighbour.first_vote, vote):
-        found.weights[at] *= neighbour.overlap * (1.0 if found.offsets[at] > 0 else 0.6)
-
-
-Sums = tuple[float, float, float, float]
-
-
-@inner
-def add_to_similarity(sums: Sums, own: float, theirs: float) -> Sums:
-    """Add one of the neighbour's items; `own` is NaN if the user has not rated it."""
-    products, own_shared, theirs_shared, theirs_only = sums
-    if np.isnan(theirs):
-        return sums
-    if np.isnan(own):
-        return products, own_shared, theirs_shared, theirs_only + theirs * theirs
-    return (
-        products + own * theirs,
-        own_shared + own * own,
-        theirs_shared + theirs * theirs,
-        theirs_only,
-    )
-
-
-@inner
-def improved_similarity(sums: Sums, own_squares: float, one_sided: float) -> float:
-    products, own_shared, theirs_shared, theirs_only = sums
-    own = own_shared + one_sided * max(own_squares - own_shared, 0.0)
-    norms = np.sqrt(own * (theirs_shared + one_sided * theirs_only))
-    return products / norms if norms > 1e-6 else 0.0
+def _window(neighbour: Record, reach: int) -> tuple[int, int]:
+    """Where in their history the reading starts, and the match's place from there."""
+    start = max(neighbour.match - reach, 0)
+    return start, neighbour.match - start
 
 
 @kernel
-def _describe(found: Neighbourhood, place: np.ndarray, out: np.ndarray) -> None:
-    votes, closest_votes, next_votes, past_votes, voters, best_vote, agreeing_votes = out[:7]
-    pearson, pearson_support, cosine, overlap = out[7:]
-    cosine_support, total = np.zeros(len(votes), np.float32), 1e-9
-    for rank, neighbour in enumerate(found.neighbours):
-        total += neighbour.overlap
-        for vote in range(neighbour.first_vote, neighbour.first_vote + neighbour.votes):
-            at, weight, offset = place[found.items[vote]], found.weights[vote], found.offsets[vote]
-            if at == NOWHERE:
-                continue
-            votes[at] += weight
-            closest_votes[at] += weight * (rank < CLOSEST)
-            next_votes[at] += weight * (0 < offset <= 4)
-            past_votes[at] += weight * (offset < 0)
-            voters[at] += 1
-            best_vote[at] = max(best_vote[at], weight)
-            agreeing_votes[at] += weight * neighbour.pearson
-            if not np.isnan(found.deviations[vote]):
-                pearson[at] += neighbour.pearson * found.deviations[vote]
-                pearson_support[at] += abs(neighbour.pearson)
-                cosine[at] += neighbour.cosine * found.deviations[vote]
+def _compare(
+    neighbours: np.ndarray,
+    histories: Pool,
+    totals: np.ndarray,
+    query: Query,
+    own: np.ndarray,
+    place: np.ndarray,
+) -> None:
+    hits = np.empty(2 * REACH + 2, np.int32)
+    for neighbour in neighbours:
+        start, match = _window(neighbour, REACH)
+        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
+        total = totals[neighbour.user]
+        mean = total.stars / max(total.ratings, 1)
+        pearson = cosine = NOTHING_SHARED
+        shared, company = gather(theirs, place, hits), f32(0)
+        for position in hits[:shared]:
+            cell, own_position = theirs[position], place[theirs[position].item]
+            company += _BACK[len(own) - 1 - own_position] * np.sqrt(_AWAY[abs(position - match)])
+            stars = own[own_position].stars
+            pearson = add_shared(pearson, stars - query.mean, cell.stars - mean)
+            cosine = add_shared(cosine, stars, cell.stars)
+        spread = total.squares - mean * total.stars
+        neighbour.mean, neighbour.company = mean, company**2
+        neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** SHARP
+        neighbour.pearson = improved_similarity(pearson, query.spread, spread, ONE_SIDED)
+        neighbour.cosine = improved_similarity(cosine, query.squares, total.squares, ONE_SIDED)
+
+
+@inner
+def _vote(neighbour: Record, offset: int) -> float:
+    return neighbour.company * _AWAY[abs(offset)] * f32(1 if offset > 0 else BEHIND)
+
+
+@kernel
+def _propose(neighbours: np.ndarray, histories: Pool) -> tuple[np.ndarray, np.ndarray]:
+    most = len(neighbours) * (2 * NEARBY + 1)
+    items, weights, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
+    for neighbour in neighbours:
+        start, match = _window(neighbour, NEARBY)
+        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + NEARBY + 1]
+        for position, cell in enumerate(theirs):
+            items[count], weights[count] = cell.item, _vote(neighbour, position - match)
+            count += cell.flags & MET != 0
+    return items[:count], weights[:count]
+
+
+@kernel
+def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: np.ndarray) -> None:
+    votes, closest_votes, next_votes, best_vote, agreeing_votes, voters, met_before = out[:7]
+    met_ever, kin, pearson, closest_pearson, cosine, support, company = out[7:]
+    cosine_support, hits = np.zeros(len(votes), np.float32), np.empty(2 * REACH + 2, np.int32)
+    all_company = all_kinship = f32(1e-9)
+    for rank, neighbour in enumerate(neighbours):
+        all_company += neighbour.company
+        all_kinship += neighbour.kinship
+        start, match = _window(neighbour, REACH)
+        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
+        for position in hits[: gather(theirs, place, hits)]:
+            cell, offset = theirs[position], position - match
+            at, vote = place[cell.item], _vote(neighbour, offset)
+            votes[at] += vote
+            closest_votes[at] += vote * (rank < CLOSEST)
+            next_votes[at] += vote * (0 < offset <= NEXT)
+            best_vote[at] = max(best_vote[at], vote)
+            agreeing_votes[at] += vote * neighbour.pearson
+            voters[at] += abs(offset) <= NEARBY
+            met_before[at] += neighbour.company * (offset < -NEXT)
+            met_ever[at] += neighbour.company
+            kin[at] += neighbour.kinship
+            if not np.isnan(cell.stars):
+                deviation = cell.stars - neighbour.mean
+                pearson[at] += neighbour.pearson * deviation
+                closest_pearson[at] += neighbour.pearson * abs(neighbour.pearson) * deviation
+                support[at] += abs(neighbour.pearson)
+                cosine[at] += neighbour.cosine * deviation
                 cosine_support[at] += neighbour.cosine
     for at in range(len(votes)):
-        votes[at] = np.log(votes[at] / total + 10 * LEAST_VOTE)
-        closest_votes[at] /= total
-        next_votes[at] /= total
-        past_votes[at] /= total
-        agreeing_votes[at] /= total
-        pearson[at] /= pearson_support[at] + 0.3
-        cosine[at] /= cosine_support[at] + 0.5
-        overlap[at] = total
+        votes[at] = np.log(votes[at] / all_company + f32(0.01))
+        met_ever[at] = np.log(met_ever[at] / all_company + f32(0.03))
+        kin[at] = np.log(kin[at] / all_kinship + f32(0.03))
+        closest_votes[at] /= all_company
+        next_votes[at] /= all_company
+        best_vote[at] /= all_company
+        agreeing_votes[at] /= all_company
+        met_before[at] /= all_company
+        pearson[at] /= support[at] + 0.5
+        closest_pearson[at] /= support[at] + 0.5
+        cosine[at] /= cosine_support[at] + 1
+        company[at] = all_company

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, bucket_of, fill, inner, kernel
+from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.state.cells import CELL, COUNTED, MET, RATE, UNRATE, VIEW
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 from stream_rec.state.state import State
@@ -14,6 +14,9 @@ from stream_rec.state.vocabulary import UNKNOWN
 RECENT = 20  # items that a step carries
 CHUNK = 2048  # a batch of steps never runs past a multiple of this
 NOWHERE = -1
+LONG_MOMENT = 8
+PAUSE = 1.0
+MOMENT = 30.0
 
 EVENT = np.dtype(
     [("user", "i4"), ("item", "i4"), ("stars", "f4"), ("action", "i4"), ("time", "f8")]
@@ -37,6 +40,7 @@ STEP = np.dtype(
         ("depth", "u1"),  # how many of the recent items are filled in
         ("recent", "i4", RECENT),  # the user's other items, latest first
         ("recent_stars", "f4", RECENT),
+        ("distances", "f4", RECENT),  # of those from this event; see `_measure`
     ]
 )
 
@@ -48,6 +52,7 @@ class Query(NamedTuple):
     cells: np.ndarray
     recent: np.ndarray  # as in a step, but reaching further back
     recent_stars: np.ndarray
+    distances: np.ndarray
     mean: float
     squares: float  # Σ stars² of all their ratings
     spread: float  # Σ (stars − mean)²
@@ -92,11 +97,14 @@ class History:
 
 
 def _query(user: int, cells: np.ndarray, ratings: int, stars: float, squares: float) -> Query:
-    items, recent_stars = np.empty(QUERY_DEPTH, np.int32), np.empty(QUERY_DEPTH, np.float32)
-    depth = _recent(cells, NOWHERE, items, recent_stars)
+    items = np.empty(QUERY_DEPTH, np.int32)
+    recent_stars, distances = np.empty((2, QUERY_DEPTH), np.float32)
+    depth = _recent(cells, NOWHERE, items, recent_stars, distances)
     mean = stars / max(ratings, 1)
     spread = max(squares - mean * stars, 0.0)
-    return Query(user, cells, items[:depth], recent_stars[:depth], mean, squares, spread)
+    return Query(
+        user, cells, items[:depth], recent_stars[:depth], distances[:depth], mean, squares, spread
+    )
 
 
 @kernel
@@ -114,7 +122,7 @@ def _record(
         if _is_news(cells[position], event):
             step = steps[made]
             step.event, step.position = taken, position
-            step.depth = _recent(cells, position, step.recent, step.recent_stars)
+            step.depth = _recent(cells, position, step.recent, step.recent_stars, step.distances)
             _change(cells[position], event, step)
             _total(totals[event.user], stream[0], event, step)
             made += 1
@@ -156,19 +164,39 @@ def _total(user: Record, stream: Record, event: Record, step: Record) -> None:
 
 
 @kernel
-def _recent(cells: np.ndarray, skipped: int, items: np.ndarray, stars: np.ndarray) -> int:
+def _recent(
+    cells: np.ndarray, skipped: int, items: np.ndarray, stars: np.ndarray, distances: np.ndarray
+) -> int:
     """Fill in the latest items, passing over a bounded number of unrated ones."""
     fill(items, NOWHERE)
     fill(stars, np.nan)
+    fill(distances, 0)
     depth = 0
     for position in range(len(cells) - 1, max(len(cells) - 4 * len(items), 0) - 1, -1):
         cell = cells[position]
         if cell.flags & MET and position != skipped:
             items[depth], stars[depth] = cell.item, cell.stars
+            distances[depth] = abs(cells[skipped].time - cell.time)
             depth += 1
             if depth == len(items):
                 break
+    _measure(distances[:depth])
     return depth
+
+
+@inner
+def _measure(ages: np.ndarray) -> None:
+    """Turn ages in seconds into distances: steps back, and more for the time that has passed.
+
+    Events of one moment have no order, so they share the mean of their places.
+    """
+    start = 0
+    while start < len(ages):
+        end = start + 1
+        while end < min(len(ages), start + LONG_MOMENT) and ages[end] == ages[start]:
+            end += 1
+        fill(ages[start:end], (start + end - 1) / 2 + PAUSE * np.log(f32(1 + ages[start] / MOMENT)))
+        start = end
 
 
 @inner

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import inner, kernel
+from stream_rec.jit import inlined, inner, kernel
 from stream_rec.state.tables import Owner, Packed, Table, extended
 
 SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])
@@ -94,7 +94,7 @@ def _copy_bytes(
             written[k] = read[k]
 
 
-@inner
+@inlined
 def cells_of(pool: Pool, row: int) -> np.ndarray:
     span = pool.spans[row]
     return pool.cells[span.start : span.start + span.size]

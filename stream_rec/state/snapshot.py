@@ -26,6 +26,8 @@ class NewerFormat(ValueError):
 
 def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:
     path = Path(path)
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
