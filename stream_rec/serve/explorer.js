@@ -61,17 +61,18 @@ function showList(user, { items, personal }, described, before) {
   const rows = items.map(({ item, because }) => {
     const rate = (rating) => lookUp(user, { user, item, rating }, listed);
     const tags = described.get(item).categories.slice(0, 3);
-    const reason = because.length ? `because of ${because.map(title).join(", ")}` : "";
+    const [first, ...others] = because.map(title);
+    const reason = first ? `because of ${first}${others.length ? ` +${others.length}` : ""}` : "";
     return element(
       "li",
       { className: before && !before.has(item) ? "new" : "" },
       element("span", { className: "title", title: item }, title(item)),
       element("span", { className: "tags" }, tags.join(", ")),
-      element("span", { className: "reason", title: reason }, reason),
+      element("span", { className: "reason", title: because.map(title).join("\n") }, reason),
       stars(title(item), rate),
     );
   });
-  $("list-title").textContent = personal ? `For ${user}` : `Trending, as ${user} has no history`;
+  $("list-title").textContent = personal ? `Top ${items.length} for ${user}` : `Trending, as ${user} has no history`;
   fill($("list"), rows, "Nothing to recommend yet. Post some events to /events.");
 }
 

@@ -14,7 +14,7 @@ from stream_rec.events import encode
 
 KEY_VARIABLE = "STREAM_REC_API_KEY"
 # These hold no data, and a browser has to load them before it can ask for the key.
-PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz"})
+PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/livez"})
 ASSETS = "/assets/"
 HEADERS = [
     (b"cache-control", b"no-store"),

@@ -36,6 +36,12 @@ async def health(request: Request) -> answers.Health:
     return answers.Health()
 
 
+@get("/livez")
+async def liveness() -> answers.Health:
+    """200 as long as the process answers, whatever the state of its storage."""
+    return answers.Health()
+
+
 @get("/status")
 async def overview(request: Request) -> answers.Overview:
     """What the dashboard shows: counts, lag, live recall, blenders and the model's settings."""
@@ -68,4 +74,4 @@ class _Reading(NamedTuple):
         yield refusals
 
 
-ROUTES = [health, overview, metrics]
+ROUTES = [health, liveness, overview, metrics]

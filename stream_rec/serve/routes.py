@@ -24,7 +24,7 @@ After = Annotated[
     str | None, QueryParameter(description="A post's token: wait until its events are reflected.")
 ]
 Timeout = Annotated[
-    float, QueryParameter(ge=0, le=MOST_PATIENCE, description="Seconds that `after` may wait.")
+    float, QueryParameter(ge=0, le=MOST_PATIENCE, description="Seconds to wait for that.")
 ]
 
 

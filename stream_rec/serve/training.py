@@ -19,7 +19,7 @@ async def run_apart(job: Job) -> Outcome | None:
     """The process ends with its job, so a killed server leaves none behind for long."""
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, process_group=0)
     try:
         return await asyncio.to_thread(_exchange, process, job)
     finally:

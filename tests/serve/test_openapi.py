@@ -1,0 +1,19 @@
+"""The API keeps to its OpenAPI document, whatever it is sent."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from http_verbs import serving_folder
+
+CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
+
+
+def test_schemathesis_finds_no_server_error(tmp_path):
+    with serving_folder(tmp_path / "data") as url:
+        line = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"]
+        line += ["--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "12"]
+        line += ["--seed", "1", "--generation-database", "none"]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "Tested: 13" in done.stdout
