@@ -16,6 +16,7 @@ from stream_rec.tally import TOP, Tally, is_liked
 # So while events pile up, a hurried turn that does neither follows each careful one.
 CAREFUL_TURN, HURRIED_TURN = 8, 512  # events
 HURRY_FROM = 2_000  # events waiting
+LONGEST_RUN = 0.02  # seconds
 KEPT_WINDOWS = 720
 
 
@@ -25,6 +26,7 @@ class Learner:
         self._waiting: deque[Event] = deque()
         self._arrivals: deque[tuple[int, float]] = deque()  # where a write ends, and when it came
         self._moved = asyncio.Event()
+        self._may_run_until = 0.0
         self._windows: deque[Window] = deque(maxlen=KEPT_WINDOWS)
         self._tally = Tally(self._windows.append)
         #: While this is held the model stands still, and another thread may read it.
@@ -67,7 +69,13 @@ class Learner:
             self._model.apply(events)
             self._model.flush()
             self._advance(len(events))
-        await asyncio.sleep(0)
+        await self._give_way()
+
+    async def _give_way(self) -> None:
+        """Learning may run as long as requests just did, so that a flood cannot starve it."""
+        if (now := time.monotonic()) >= self._may_run_until:
+            await asyncio.sleep(0)
+            self._may_run_until = time.monotonic() + min(time.monotonic() - now, LONGEST_RUN)
 
     def _advance(self, count: int) -> None:
         for _ in range(count):

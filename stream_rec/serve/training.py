@@ -12,7 +12,7 @@ from contextlib import suppress
 from stream_rec.blend.training import Outcome
 
 Job = Callable[[], Outcome | None]
-NICENESS = 10
+NICENESS = 5
 
 
 async def run_apart(job: Job) -> Outcome | None:
