@@ -29,6 +29,8 @@ class Folder:
     """Locked from here until `close`. `new_model` is called only if the folder has no model."""
 
     def __init__(self, path: Path, new_model: Callable[[], Recommender]) -> None:
+        if path.is_file():
+            raise ValueError(f"{path} is a file, not a data folder; a saved model goes in --model")
         path.mkdir(0o700, parents=True, exist_ok=True)
         self.path, self.journal = path, Journal(path)
         self._lock = filelock.FileLock(path / "lock", blocking=False, thread_local=False)

@@ -24,7 +24,7 @@ class Upkeep:
         self._folder, self._learner, self._writer = folder, learner, writer
         self._kept_from = folder.journal.start
         # A journal that outlived its server may name users who were erased.
-        self._saved_at = -math.inf
+        self._saved_at = -math.inf if self._unsaved else time.monotonic()
         self._new_blender = False
         self._stopping = asyncio.Event()
 
