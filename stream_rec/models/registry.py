@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from pkgutil import resolve_name
+from typing import Any
 
 from stream_rec.checks import InvalidField
 from stream_rec.models.base import Context, Model
@@ -13,6 +14,7 @@ BUILT_IN = {
     "item_neighbours": "stream_rec.models.item_neighbours:ItemNeighbours",
     "user_neighbours": "stream_rec.models.user_neighbours:UserNeighbours",
     "embedding": "stream_rec.models.embedding:Embedding",
+    "network": "stream_rec.models.network:Network",
     "funksvd": "stream_rec.models.factors:FunkSVD",
     "biassvd": "stream_rec.models.factors:BiasSVD",
     "svdpp": "stream_rec.models.factors:SVDPlusPlus",
@@ -75,7 +77,7 @@ def _way(name: str, way: str, factors: Model) -> Model:
     return resolve_name(WAYS[way])(factors)
 
 
-def _subclasses(kind: type) -> Iterator[type[Model]]:
+def _subclasses(kind: Any) -> Iterator[type[Model]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

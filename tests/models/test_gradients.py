@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from stream_rec.models import factors, machine, optimisers
+from stream_rec.models import embedding, factors, machine, optimisers
 from stream_rec.settings import Settings
 
 USER, ITEM = 3, 1000
@@ -113,3 +113,32 @@ def test_the_setting_chooses_the_optimiser_and_its_memory_is_saved(planted, tmp_
     rec.save(tmp_path / "model")
     loaded = type(rec).load(tmp_path / "model").engine.models[-1]
     assert loaded.users.rows["squares"][: planted.users].all()
+
+
+def test_the_network_follows_the_gradient_of_its_softmax_through_both_layers(planted):
+    rec = planted.trained("network")
+    model, query = (
+        rec.engine.models[-1],
+        rec.engine.history.query(rec.engine.state.users.find(USER)),
+    )
+    item, rival = np.setdiff1d(np.arange(planted.items), query.cells["item"])[:2]
+    model.stream.rows["items"] = rival
+    model.targets.rows["squares"] = 1e12  # held still, as the same rival is met many times
+    model.targets.rows["vector"][rival] = 0.9 * model.targets.rows["vector"][item]  # no clipping
+    model.optimiser = optimisers.Optimiser.of("sgd", 0.1, 0)
+
+    def log_likelihood():
+        met, other = rec.ranker.describer.opinion(model, query, np.int32([item, rival]))
+        return -np.log1p(embedding.RIVALS * np.exp(float(other - met)))
+
+    layers = model.units["into"]["vector"][:, ::9], model.units["out"]["vector"][:, ::9]
+    weights = [*layers, model.sources.rows["vector"][query.recent[0]]]
+    before = [(each.copy(), slopes(log_likelihood, each, by=0.003)) for each in weights]
+    rec.learn_one(USER, rec.engine.state.items.values[item], 4, query.cells["time"][-1])
+    rec.flush()
+    for now, (was, uphill) in zip(layers, before, strict=False):
+        assert np.abs(uphill).max() > 0.002
+        assert (now - was) / 0.1 == pytest.approx(uphill, abs=2e-4)
+    was, uphill = before[-1]  # AdaGrad chooses the length of this step, and shrinks the vector
+    _, [missed], *_ = np.linalg.lstsq(np.column_stack([uphill, was]), weights[-1] - was)
+    assert missed < 1e-3 * np.square(weights[-1] - was).sum()

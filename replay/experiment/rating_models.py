@@ -1,0 +1,133 @@
+"""The rating models fitted to a fixed set of ratings, over many passes, and their blend."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_rec.blend import training
+from stream_rec.blend.trees import Forest
+from stream_rec.engine import Engine
+from stream_rec.models import factors
+from stream_rec.models.factored import Factored
+from stream_rec.models.factors import BiasSVD
+from stream_rec.models.refitted import Refitted, with_values
+from stream_rec.models.svd import less_biases
+from stream_rec.settings import Settings
+from stream_rec.state.cells import RATE, STARS
+from stream_rec.state.history import CHUNK, EVENT, STEP
+
+from .data import Ratings
+from .knn_gbdt import as_records
+from .measures import BLOCK
+from .neighbours import as_matrix, nearest
+
+ONLINE = ("funksvd", "biassvd", "svdpp", "dual_svdpp", "fused_svdpp", "fm")
+BATCH = ("als", "svd")
+# Many passes want smaller steps and a firmer penalty than a stream's single one.
+MANY_PASSES = {"factors": 48, "learning_rate": 0.045, "regularisation": 0.1}
+EPOCHS = 25
+HOLD_OUT = 0.1  # of the training part, on which the blend is fitted
+NEIGHBOURS = 200
+PRIOR_SUPPORT = 0.1  # draws a prediction from few neighbours towards the baseline
+
+
+def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
+    """An engine whose models have learned these ratings. Row numbers are those of `known`."""
+    engine, steps = Engine(settings), np.empty(len(known), STEP)
+    engine.state.users.reserve(known.shape[0])
+    engine.state.items.reserve(known.shape[1])
+    for item, categories in enumerate(known.categories):
+        if categories:
+            engine.describe_item(item, None, categories, None)
+    events = np.zeros(len(known), EVENT)
+    events["user"], events["item"], events["stars"] = known.users, known.items, known.stars
+    events["action"] = RATE
+
+    def keep(_: Any, batch: np.ndarray, __: Any) -> None:
+        steps[: engine.history.steps][-len(batch) :] = batch
+
+    engine.on_steps = keep
+    engine.learn(events)
+    for model in engine.models:
+        if isinstance(model, Refitted):
+            model.refit()
+        elif isinstance(model, BiasSVD):
+            _rehearse(model, steps, epochs)
+    return engine
+
+
+def predict(model: Factored, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    state, history = model.context.state, model.context.history
+    user_terms = np.array([model.user_terms(history.query(u)) for u in range(state.users.count)])
+    item_terms = model.item_terms(np.arange(state.items.count, dtype=np.int32))
+    return np.einsum("rk,rk->r", user_terms[users], item_terms[items])
+
+
+def errors(
+    known: Ratings, test: Ratings, chosen: dict[str, Any], rng: np.random.Generator
+) -> dict[str, float]:
+    """Each model's RMSE in stars, and that of their blend."""
+    rest, held_out = known.split(HOLD_OUT, rng)
+    opinions = _opinions(rest, held_out, chosen)
+    examples = as_records(rated=_features(rest, held_out, opinions).T, stars=held_out.stars)
+    average = Forest.linear((np.arange(examples["rated"].shape[1]) < len(opinions)) / len(opinions))
+    forest = training.fit_rating(examples, average, 0)
+    opinions = _opinions(known, test, chosen)
+    opinions["blend"] = forest.score(_features(known, test, opinions))
+    return {
+        name: float(np.sqrt(np.square(stars.clip(known.stars.min(), STARS) - test.stars).mean()))
+        for name, stars in opinions.items()
+    }
+
+
+def _rehearse(model: BiasSVD, steps: np.ndarray, epochs: int) -> None:
+    """The rate falls to nothing. Each pass brings the biases' prior anew, or it would wash out."""
+    notes, rate = np.zeros(CHUNK, model.note), model.context.settings.learning_rate
+    for epoch in range(epochs):
+        model.set_rate(rate * (1 - epoch / epochs))
+        for rows in (model.users.rows, model.items.rows) if epoch else ():
+            counts = rows["ratings"] + factors.BIAS_PRIOR
+            rows["bias"] *= counts / (counts + factors.BIAS_PRIOR)
+            rows["ratings"] = counts * (rows["ratings"] > 0)
+        for start in range(0, len(steps), len(notes)):
+            model.learn(steps[start : start + len(notes)], notes)
+
+
+def _opinions(known: Ratings, asked: Ratings, chosen: dict[str, Any]) -> dict[str, np.ndarray]:
+    online = fit(known, Settings.of(**MANY_PASSES | chosen | {"models": ONLINE}))
+    batch = fit(known, Settings.of(**chosen | {"models": BATCH}))
+    models = [model for model in (*online.models, *batch.models) if isinstance(model, Factored)]
+    return {model.name: predict(model, asked.users, asked.items) for model in models} | {
+        "knn": _knn_with_baselines(known, asked, by_item=True),
+        "user_knn": _knn_with_baselines(known, asked, by_item=False),
+    }
+
+
+def _knn_with_baselines(known: Ratings, asked: Ratings, by_item: bool) -> np.ndarray:
+    """r̂ = b + Σ sim·(r − b) / Σ sim, by the improved similarity of the residuals r − b."""
+    mean = known.stars.mean()
+    residuals, of_users, of_items = less_biases(with_values(known.matrix, known.matrix.data - mean))
+    predicted = mean + of_users[asked.users] + of_items[asked.items]
+    rows, columns = (asked.items, asked.users) if by_item else (asked.users, asked.items)
+    residuals = residuals.T.tocsr() if by_item else residuals
+    rated = with_values(residuals, np.ones_like(residuals.data))
+    weights = as_matrix(*nearest(residuals, NEIGHBOURS), NEIGHBOURS)
+    size = max(BLOCK // residuals.shape[1], 1)
+    for start in range(0, residuals.shape[0], size):
+        block, inside = weights[start : start + size], rows // size == start // size
+        shifts = (block @ residuals).toarray() / ((block @ rated).toarray() + PRIOR_SUPPORT)
+        predicted[inside] += shifts[rows[inside] - start, columns[inside]]
+    return predicted
+
+
+def _features(known: Ratings, asked: Ratings, opinions: dict[str, np.ndarray]) -> np.ndarray:
+    """A row a feature: the predictions, then what says how far to trust each."""
+    features = list(opinions.values())
+    for own, rows, count in zip(
+        (known.users, known.items), (asked.users, asked.items), known.shape, strict=True
+    ):
+        counts = np.bincount(own, minlength=count) + 1
+        means = (np.bincount(own, known.stars, count) + known.stars.mean()) / counts
+        variances = np.bincount(own, (known.stars - means[own]) ** 2, count) / counts
+        features += [np.log(counts)[rows], means[rows], variances[rows]]
+    return np.array(features, np.float32)
