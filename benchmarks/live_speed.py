@@ -8,16 +8,18 @@ The file's last events are held back, shuffled so that they come from many users
 
 import argparse
 import json
+import multiprocessing
 import random
-import threading
 import time
+from bisect import bisect_left
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
-from queue import SimpleQueue
 
 from kafka import KafkaConsumer, TopicPartition
 from live_rig import cpu_seconds, eventually, percentile, read_events, rig, row
 
 from stream_rec import Client
+from stream_rec.producer import offsets_of
 from stream_rec.store.checkpoints import Checkpoint
 from stream_rec.store.connection import Store
 
@@ -53,27 +55,39 @@ def catching_up(live, events):
     return learner
 
 
+def send(client, events, rate):
+    """On schedule, whatever the answers take. Returns when each send was due, and its offset."""
+    start, size, sends = time.perf_counter(), max(int(rate * TICK), 1), []
+    with ThreadPoolExecutor(4) as senders:
+        for at in range(0, len(events), size):
+            due = start + at / rate
+            time.sleep(max(due - time.perf_counter(), 0))
+            sends.append((due, senders.submit(client.apply, events[at : at + size])))
+    return [(due, offsets_of(token.result())[0]) for due, token in sends]
+
+
+def watch(deployment, users, end):
+    """Note when the lists reach each offset, and time a read between two looks."""
+    client, checkpoint = Client(*deployment[:4]), Checkpoint(Store(deployment), 0)
+    offsets, times, reads = [0], [0.0], []
+    while offsets[-1] < end:
+        offsets.append(checkpoint.head().listed)
+        times.append(time.perf_counter())
+        client.recommend(random.choice(users))
+        reads.append(time.perf_counter() - times[-1])
+        time.sleep(0.003)
+    return offsets, times, reads
+
+
 def under_traffic(live, events, rate):
-    reader, sent, delays, reads = Client(*live.deployment[:4], timeout=0), SimpleQueue(), [], []
-
-    def watch():
-        while (write := sent.get()) is not None:
-            due, token, user = write
-            assert reader.wait(token, 600)
-            delays.append(time.perf_counter() - due)
-            before = time.perf_counter()
-            reader.recommend(user)
-            reads.append(time.perf_counter() - before)
-
-    watcher, size = threading.Thread(target=watch), max(int(rate * TICK), 1)
-    watcher.start()
-    start = time.perf_counter()
-    for at in range(0, len(events), size):
-        due = start + at / rate  # a late send counts against us
-        time.sleep(max(due - time.perf_counter(), 0))
-        sent.put((due, live.client.apply(events[at : at + size]), events[at].user))
-    sent.put(None)
-    watcher.join()
+    users = [event.user for event in events]
+    end = Checkpoint(Store(live.deployment), 0).head().listed + len(events)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+        other.submit(int).result()
+        watched = other.submit(watch, live.deployment, users, end)
+        sends = send(live.client, events, rate)
+        offsets, times, reads = watched.result()
+    delays = [times[bisect_left(offsets, offset)] - due for due, offset in sends]
     for label, times in ((f"event to list at {rate:,}/s", delays), ("recommend meanwhile", reads)):
         p50, p99 = (1000 * percentile(times, percent) for percent in (50, 99))
         row(f"{label}, ms", f"p50 {p50:.2f}, p99 {p99:.2f}")

@@ -1,7 +1,9 @@
 """`stream-rec consume`, `train`, `export` and `import`."""
 
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,6 +36,9 @@ def consume(
     _start_log()
     learner = Learner(Deployment.of(), chosen, partitions)
     _stop_on_signals(learner.stop)
+    gc.freeze()  # or every full collection walks numba's objects, and holds up the lists
+    gc.set_threshold(100_000)  # a batch of records would set off many collections
+    sys.setswitchinterval(0.001)  # Kafka's thread waits this long for each turn at the GIL
     learner.run(until_idle, skip_gap)
 
 

@@ -61,15 +61,16 @@ class Committer:
             self._receipts += self._broker.send(outbox)
             outbox.clear()
 
-    def tend(self, idle: bool) -> None:
+    def tend(self, idle: bool, behind: bool) -> None:
         """Start a checkpoint if one is due, and raise what went wrong with the last."""
         if self._running and not self._running.done():
             return
         self.wait()
         now = time.monotonic()
         pause = 2 * self._took if idle else max(self._took / TIME_SHARE, BUSY_SECONDS)
+        pause = LONGEST_SECONDS if behind else min(pause, LONGEST_SECONDS)
         if self._progress() != self._committed:
-            if now >= self._started + min(pause, LONGEST_SECONDS) and not self._is_held():
+            if now >= self._started + pause and not self._is_held():
                 self.start()
         elif now >= self._looked + TOPIC_SECONDS:
             self._running = self._thread.submit(self._check_topic)
@@ -122,8 +123,8 @@ class Committer:
         return examples
 
     def _progress(self) -> object:
-        offsets = [position.offset for position in self._shard.positions.values()]
-        return offsets, ITEM_SHARD in self._checkpoints and dict(self._shard.applied)
+        users, items = self._shard.progress()
+        return users, ITEM_SHARD in self._checkpoints and items
 
     def _is_held(self) -> bool:
         return any(checkpoint.is_held() for checkpoint in self._checkpoints.values())

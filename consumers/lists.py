@@ -15,7 +15,7 @@ from stream_rec.store import lists, reader
 from stream_rec.store.connection import Command, Store
 from stream_rec.store.lists import Listing, Profile
 
-LEADERS = 64  # of trending, scored afresh in every round
+LEADERS = 32  # of trending, scored afresh whenever it is written
 _WISH = Wish(lists.LENGTH)
 
 

@@ -29,11 +29,12 @@ from .shard import Changes, Shard
 
 ROUND = 48  # lists in a round
 ROUND_BEHIND = 8  # under a backlog, where learning goes first
-ROUND_SPARE = 16
+ROUND_SPARE = 8
 SPARE_SHARE = 0.25  # of the time, at most
 REFRESHES = 4  # lists that each event earns for spare time
 YOUNG = 20  # users; until so many have met an item, each changes its neighbours a lot
 GROWTH = 1.25  # an older item is owed a list when its count has grown by this factor
+TREND_SECONDS = 1.0  # by which trending may lag when there is no spare time
 ITEM = b"item:"
 
 
@@ -55,14 +56,22 @@ class Publisher:
         self._owed: OrderedDict[int, int] = OrderedDict()  # with the round since which
         self._soon: OrderedDict[int, None] = OrderedDict()
         self._marks: deque[Mark] = deque()
-        self._counts = np.zeros(0, np.int64)  # of each item, when its list was last written
+        self._counts = self._met_by().copy()  # of each item, when it was last owed a list
         self._refreshes, self._cursor, self._spare_from = 0, 0, 0.0
+        self._met: set[int] = set()  # items whose trends have risen since they were written
+        self._charted_at = 0.0
+        self._reported: object = None
         self.round = 0
         self.finished_round = 0  # the lists reflect this round and all before
 
     @property
     def owes(self) -> bool:
         return bool(self._owed)
+
+    @property
+    def has_news(self) -> bool:
+        changes, learned = self._shard.changes, self._shard.progress()
+        return bool(self._owed or changes.described or changes.erased or learned != self._reported)
 
     def seconds_to_spare_work(self) -> float:
         has_work = self._soon or self._refreshes
@@ -81,7 +90,7 @@ class Publisher:
         events = np.concatenate(changes.events) if changes.events else None
         touched = [] if events is None else list(dict.fromkeys(events["user"].tolist()))
         self.owe(touched)
-        met = self._owe_items(changes)
+        self._owe_items(changes)
         self.round += 1
         due = self._take_owed(ROUND_BEHIND if behind else ROUND)
         if changes.erased or events is not None:
@@ -90,7 +99,7 @@ class Publisher:
             self._store.batch(chain(*erasures, marks))
         if changes.described and self._keeps_items:
             self._publish_catalogue(changes.described)
-        self._write(due, [] if behind else met)
+        self._write(due)
         self._report([*touched, *due, *(~item for item in changes.described)], changes.erased)
 
     def use_spare_time(self) -> None:
@@ -118,16 +127,15 @@ class Publisher:
                 else:
                     self.owe([user])
 
-    def _owe_items(self, changes: Changes) -> list[int]:
-        """Returns the items that were met."""
+    def _owe_items(self, changes: Changes) -> None:
         self.owe(items=changes.described)
         if not changes.items:
-            return []
+            return
         met, near = np.concatenate(changes.items), np.concatenate(changes.neighbours).ravel()
         self.refresh(REFRESHES * len(met))
         if not self._keeps_items:
-            return []
-        counts = self._shard.engine.popularity.items.rows["met"]
+            return
+        counts = self._met_by()
         if len(self._counts) < len(counts):
             self._counts = extended(self._counts, len(counts))
         met, near = np.unique(met), np.unique(near[near >= 0])
@@ -135,7 +143,7 @@ class Publisher:
         self.owe(items=np.concatenate([met[changed], near[counts[near] <= YOUNG]]).tolist())
         self._counts[met[changed]] = counts[met[changed]]
         self._soon.update(dict.fromkeys((~met[~changed]).tolist()))
-        return met.tolist()
+        self._met.update(met.tolist())
 
     def _take_owed(self, most: int) -> list[int]:
         """From both ends: the oldest hold up tokens, and the newest are users who are active."""
@@ -148,22 +156,23 @@ class Publisher:
         self._lists.publish_trends(items)
         self._store.batch(lists.expire_listings(self._store.keys))
 
-    def _write(self, due: list[int], met: Iterable[int] = ()) -> None:
+    def _write(self, due: list[int]) -> None:
         ids = self._state.users.values
         users = [entry for entry in due if entry >= 0 and ids[entry] is not None]
         items = self._listed([~entry for entry in due if entry < 0])
         for item in items:
             self._soon.pop(~item, None)
-        if charted := [*items, *self._listed(list(met))]:
+        if items or (self._met and time.monotonic() > self._charted_at + TREND_SECONDS):
             self._lists.publish_listings(items)
-            self._lists.publish_trends(charted)
+            self._lists.publish_trends([*items, *self._listed(list(self._met))])
+            self._met, self._charted_at = set(), time.monotonic()
         commands = [self._lists.mend_seen(users), *map(self._lists.top, users)]
         self._store.batch(chain(*commands, self._lists.similar(items) if items else ()))
 
     def _report(self, written: list[int], erased: Iterable[Id] = ()) -> None:
-        offsets = {p: position.offset for p, position in self._shard.positions.items()}
+        offsets, applied = self._reported = self._shard.progress()
         if not self._marks or self._marks[-1].round != self.round:
-            self._marks.append(Mark(self.round, offsets, dict(self._shard.applied)))
+            self._marks.append(Mark(self.round, offsets, applied))
         oldest, done = next(iter(self._owed.values()), self.round + 1), None
         while self._marks and self._marks[0].round < oldest:
             done = self._marks.popleft()
@@ -183,6 +192,9 @@ class Publisher:
         items = [self._state.items.values[~entry] for entry in written if entry < 0]
         if items and self._keeps_items:
             self._checkpoints[ITEM_SHARD].ask_redo([ITEM + str(item).encode() for item in items])
+
+    def _met_by(self) -> np.ndarray:
+        return self._shard.engine.popularity.items.rows["met"]
 
     def _listed(self, items: list[int]) -> list[int]:
         listed = self._shard.engine.catalogue.status.rows["listed"]

@@ -26,6 +26,9 @@ from stream_rec.store.checkpoints import Position
 from .exchange import RECORD_BYTES, Exchange, Names, Steps, description_of
 from .intake import Batch
 
+# An example costs fifty events, so a learner that catches up logs a part of a window, not all.
+HASTE = 4
+
 
 @dataclass
 class Changes:
@@ -49,12 +52,18 @@ class Shard:
         self.model, self.engine, self.state = model, model.engine, model.engine.state
         self.positions, self.applied, self.exchange = positions, applied, exchange
         self.changes = Changes()
+        self._backlog: int | None = None  # as the examples are told it; None logs none
         self.erased: list[Id] = []  # since the last checkpoint
         notes = [(f"note{at}", each.note) for at, each in enumerate(self.engine.models)]
         self._wire = np.dtype([("offset", "i8"), ("step", STEP), *notes])
 
-    def learn(self, batch: Batch, backlog: int = 0) -> None:
+    def progress(self) -> tuple[Offsets, Offsets]:
+        """How far the user side has come, and the item side."""
+        return {p: position.offset for p, position in self.positions.items()}, dict(self.applied)
+
+    def learn(self, batch: Batch, backlog: int, logs_examples: bool) -> None:
         """`backlog` records are known to follow."""
+        self._backlog = HASTE * backlog if logs_examples and self.model.settings.blend else None
         self._number_items(batch.events)
         partition, start = batch.partition, 0
         for kind, run in groupby(map(attrgetter("type"), batch.events)):
@@ -65,7 +74,7 @@ class Shard:
             elif kind == "item":
                 self._describe(partition, events, offsets)
             else:
-                self._learn(partition, self._rows(events), offsets, backlog)
+                self._learn(partition, self._rows(events), offsets)
         self._tell(partition, batch.end)
         self.positions[partition].offset = batch.end
         self.positions[partition].events += len(batch.events)
@@ -99,7 +108,7 @@ class Shard:
         rows["action"] = UNRATE if events[0].type == "unrate" else rated
         return rows
 
-    def _learn(self, partition: int, events: np.ndarray, offsets: list[int], backlog: int) -> None:
+    def _learn(self, partition: int, events: np.ndarray, offsets: list[int]) -> None:
         def teach_users(_: np.ndarray, steps: np.ndarray, notes: Notes) -> None:
             steps["item_side"] = False
             self._teach(steps, notes)
@@ -115,10 +124,10 @@ class Shard:
         self.engine.on_steps = teach_users
         self.engine.learn(events[:repeated])
         self.engine.on_steps = teach_all
-        if self.model.settings.blend:
-            self.model.examples.learn(events[repeated:], backlog)
-        else:
+        if self._backlog is None:
             self.engine.learn(events[repeated:])
+        else:
+            self.model.examples.learn(events[repeated:], self._backlog)
         self.changes.events.append(events)
         if told:
             self._tell_steps(partition, np.concatenate(told))

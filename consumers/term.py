@@ -25,8 +25,10 @@ from .publisher import Publisher
 
 BATCH = 10_000  # records
 BACKLOG = 2_000  # records waiting, from which on learning goes before lists
+HURRIED_EXAMPLES = 8  # while lists are late, one round in so many logs examples
 QUIET_SECONDS = 0.02  # without a record, after which the stream counts as idle
 CHORES_SECONDS = 0.5
+SHORTEST_POLL, BUSY_POLL, IDLE_POLL = 0.0005, 0.005, 0.25  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +79,6 @@ class Term:
         self._publisher = Publisher(self._shard, store, own, meta.shards)
         self._publisher.owe(unlisted, () if items_listed else range(self._shard.state.items.count))
         self._active_at = self._chores_at = 0.0
-        self._published: object = None
         log.info("learning partitions %s with %d users", starts, len(self._shard.state.users.rows))
 
     def run(self, goes_on: Callable[[], bool]) -> None:
@@ -86,8 +87,9 @@ class Term:
             self._do_chores()
             backlog = self._learn(polled)
             if not self._holds_back():
-                self._publish(behind=backlog > BACKLOG)
-                self._committer.tend(idle=time.monotonic() > self._active_at + QUIET_SECONDS)
+                behind = backlog > BACKLOG or self._shard.exchange.is_behind
+                self._publish(behind)
+                self._committer.tend(time.monotonic() > self._active_at + QUIET_SECONDS, behind)
 
     def finish(self) -> None:
         """Checkpoint. Lists that are still owed are left to the next owner."""
@@ -109,47 +111,42 @@ class Term:
             return self._consumer.poll(self._patience() * 1000)
 
     def _patience(self) -> float:
-        if (self._publisher.owes and not self._holds_back()) or self._shard.changes.items:
-            return 0.001
-        recently = time.monotonic() < self._active_at + 1
-        shared = self._shard.exchange.shared
-        usual = (0.005 if shared else QUIET_SECONDS) if recently else (0.1 if shared else 0.25)
-        return max(min(usual, self._publisher.seconds_to_spare_work()), 0.001)
+        """Seconds for a poll. A record ends it, but another learner's steps do not."""
+        if self._publisher.has_news and not self._holds_back():
+            return SHORTEST_POLL
+        usual = BUSY_POLL if time.monotonic() < self._active_at + 1 else IDLE_POLL
+        return max(min(usual, self._publisher.seconds_to_spare_work()), SHORTEST_POLL)
 
     def _learn(self, polled: dict[TopicPartition, list[Any]]) -> int:
         """Returns how many records are known to be waiting."""
-        consumer, shard = self._consumer, self._shard
+        consumer = self._consumer
         with self._broker.reaching():  # a position also passes over transactions' markers
             ends = {each: consumer.position(each, 0) for each in self._partitions}
         backlog = sum(max((consumer.highwater(each) or 0) - end, 0) for each, end in ends.items())
         for each, end in ends.items():
-            records, position = polled.get(each, []), shard.positions[each.partition]
-            if end > position.offset:
-                batch = self._intake.read(each.partition, records, end, position)
-                if not self._holds_back() and backlog + len(records) <= BACKLOG:
-                    self._meter.check(batch.events)
-                if not self._holds_back():
-                    self._meter.count(len(batch.events), records, self._publisher.round + 1)
-                shard.learn(batch, backlog)
-                self._committer.send(shard.exchange.outbox)
-                self._committer.send(self._intake.outbox)
+            if end > self._shard.positions[each.partition].offset:
+                self._learn_batch(each.partition, polled.get(each, []), end, backlog)
                 self._active_at = time.monotonic()
         return backlog
 
-    def _publish(self, behind: bool) -> None:
+    def _learn_batch(self, partition: int, records: list[Any], end: int, backlog: int) -> None:
         shard, publisher = self._shard, self._publisher
-        progress = [each.offset for each in shard.positions.values()], dict(shard.applied)
-        if (
-            progress != self._published
-            or publisher.owes
-            or shard.changes.described
-            or shard.changes.erased
-        ):
-            self._published = progress
-            publisher.publish(behind or shard.exchange.is_behind)
-            self._meter.listed(publisher.finished_round)
+        batch = self._intake.read(partition, records, end, shard.positions[partition])
+        live = backlog + len(records) <= BACKLOG
+        if not self._holds_back():
+            self._meter.check(batch.events if live else [])
+            self._meter.count(len(batch.events), records, publisher.round + 1)
+        hurried = live and publisher.owes and publisher.round % HURRIED_EXAMPLES != 0
+        shard.learn(batch, backlog, logs_examples=not hurried)
+        self._committer.send(shard.exchange.outbox)
+        self._committer.send(self._intake.outbox)
+
+    def _publish(self, behind: bool) -> None:
+        if self._publisher.has_news:
+            self._publisher.publish(behind)
+            self._meter.listed(self._publisher.finished_round)
         if not behind:
-            publisher.use_spare_time()
+            self._publisher.use_spare_time()
 
     def _do_chores(self) -> None:
         """Right after the poll, so that a learner that was paused finds out before it writes."""
