@@ -21,7 +21,7 @@ from stream_rec.state.cells import to_rating
 from stream_rec.status import Status
 from stream_rec.store import activity, checkpoints, histories, meta
 from stream_rec.store.connection import Store, until
-from stream_rec.store.reader import Reader, Wish
+from stream_rec.store.reader import Reader, Visit, Wish
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 RECENT = 10  # of a visitor's items, those whose neighbours make the list
@@ -98,14 +98,23 @@ class Client(Verbs):
         return self._wait(producer.offsets_of(token), self.timeout if timeout is None else timeout)
 
     def page(
-        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+        self,
+        user: Id,
+        n: int = 10,
+        exclude: Iterable[Id] = (),
+        category: str | None = None,
+        visit: Visit | None = None,
     ) -> Page:
-        """`recommend`, and whether the list is the user's own."""
+        """`recommend`, and whether the list is the user's own. `visit` comes from `visits`."""
         user, wish = checks.check_id("user", user), _wish(n, exclude, category)
         reader = self._caught_up()
-        visit = reader.visit(user)
+        visit = visit or reader.visit(user)
         entries = reader.fill(reader.top(visit, wish), wish, visit.seen)
         return Page(entries, visit.profile.personal)
+
+    def visits(self, users: Iterable[Id]) -> list[Visit]:
+        """What `page` reads first, for several users in one round trip."""
+        return self._caught_up().visits(checks.check_ids("user", users))
 
     def recommend(
         self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
@@ -158,8 +167,8 @@ class Client(Verbs):
         return histories.read(self._store, stored, user) if stored else []
 
     def items(self, items: Iterable[Id], cached: bool = False) -> list[Item]:
-        """With `cached`, as of this object's latest read, which saves a round trip."""
-        texts = _texts("items", items)
+        """`cached` is for the items of a list just read, and saves a round trip."""
+        texts = list(map(str, items)) if cached else _texts("items", items)
         listings = (self._reader if cached else self._caught_up(catalogue=True)).listings(texts)
         return [Item(it.title, it.categories, it.hidden) if it else Item() for it in listings]
 

@@ -1,6 +1,5 @@
 """The way to Redis, one server or a cluster."""
 
-import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -25,6 +24,7 @@ class Store:
     def __init__(self, deployment: Deployment, patience: float = PATIENCE) -> None:
         self.keys = Keys(deployment.prefix)
         self._url, self._patience = deployment.redis, patience
+        self._opened: dict[str, Any] = {}
         self.address = urlsplit(self._url).netloc.rpartition("@")[2] or urlsplit(self._url).path
 
     def call(self, *command: Any) -> Any:
@@ -44,7 +44,7 @@ class Store:
             raise self._unavailable(error) from error
 
     def get(self, *keys: str) -> list[bytes | None]:
-        if isinstance(self.__dict__.get("_redis"), Redis):
+        if isinstance(self._opened.get(self._url), Redis):
             return self.call("MGET", *keys)
         return self.batch(("GET", key) for key in keys)
 
@@ -67,11 +67,18 @@ class Store:
         return (key.decode().removeprefix(start) for key in sorted(keys))
 
     def close(self) -> None:
-        if redis := self.__dict__.pop("_redis", None):
+        if redis := self._opened.pop(self._url, None):
             redis.close()
 
-    @functools.cached_property
+    @property
     def _redis(self) -> Any:
+        if (redis := self._opened.get(self._url)) is None:
+            made = self._connect()  # under no lock, or callers would time out one by one
+            if (redis := self._opened.setdefault(self._url, made)) is not made:
+                made.close()
+        return redis
+
+    def _connect(self) -> Any:
         options: dict[str, Any] = {
             "protocol": 2,
             "socket_timeout": self._patience,

@@ -47,8 +47,16 @@ class Reader:
         self._expect(self._store.call("GET", self._keys.items_version))
 
     def visit(self, user: Id) -> Visit:
-        stored, version = self._store.get(self._keys.profile(user), self._keys.items_version)
+        return self.visits([user])[0]
+
+    def visits(self, users: Sequence[Id]) -> list[Visit]:
+        *stored, version = self._store.get(
+            *map(self._keys.profile, users), self._keys.items_version
+        )
         self._expect(version)
+        return list(map(self._visit, users, stored))
+
+    def _visit(self, user: Id, stored: bytes | None) -> Visit:
         if stored is None:
             return Visit(Profile())
         profile = _decode_profile(stored[1:]) if len(stored) > 1 else Profile()
