@@ -11,18 +11,17 @@ import numpy as np
 from stream_rec.blend.features import CANDIDATES, Describer
 from stream_rec.jit import Record, chance, kernel, scramble
 from stream_rec.state.cells import RATE, UNRATE
-from stream_rec.state.history import NOWHERE, find
+from stream_rec.state.history import LONG_MOMENT, NOWHERE, find
 from stream_rec.state.vocabulary import UNKNOWN
 
 WINDOW = 20_000  # closed examples kept
 OPEN = 64
 ROWS = 20  # candidates that a closed example keeps
 LOOKAHEAD = 10  # events that label an example
-PATIENCE = 0.3  # of a label, for each event after the first moment's
+PATIENCE = 0.4  # of a label, for each event after the first moment's
 UNLIKED = 0.1  # the label of an item that was met but not liked
 ALL_UNTIL = 60_000  # every moment is sampled until so many events; then ever fewer
 LEAST_RATE = 0.15
-LONG_MOMENT = 16  # where events share a timestamp, a moment starts again after so many
 
 
 def example_type(features: int) -> np.dtype:

@@ -6,7 +6,7 @@ trees do. Each fit is pulled towards the fixed formula, so few examples cannot l
 
 import numpy as np
 
-CHOICE_L2 = 30.0
+CHOICE_L2 = 120.0
 RATING_L2 = 300.0
 NEWTON_STEPS = 8
 SETTLED = 2e-3  # expected gain in log-likelihood a label, below which they stop

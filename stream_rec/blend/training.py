@@ -25,9 +25,9 @@ SHARED: dict[str, Any] = {
     "use_missing": False,
     "verbose": -1,
 }
-TREES = {"feature_fraction": 0.4, "min_data_in_leaf": 100}
-RANKING = TREES | {"learning_rate": 0.12, "num_leaves": 16, "lambda_l2": 30}
-RATING = TREES | {"learning_rate": 0.06, "num_leaves": 8, "lambda_l2": 50}
+TREES = {"extra_trees": True, "feature_fraction": 0.4, "min_data_in_leaf": 100, "lambda_l2": 100}
+RANKING = TREES | {"learning_rate": 0.2, "num_leaves": 16}
+RATING = TREES | {"learning_rate": 0.08, "num_leaves": 8}
 
 
 class Retrain(NamedTuple):

@@ -15,6 +15,7 @@ BUILT_IN = {
     "user_neighbours": "stream_rec.models.user_neighbours:UserNeighbours",
     "embedding": "stream_rec.models.embedding:Embedding",
     "network": "stream_rec.models.network:Network",
+    "puresvd": "stream_rec.models.pure_svd:PureSVD",
     "funksvd": "stream_rec.models.factors:FunkSVD",
     "biassvd": "stream_rec.models.factors:BiasSVD",
     "svdpp": "stream_rec.models.factors:SVDPlusPlus",

@@ -29,9 +29,10 @@ NEARBY = 24  # and how far it proposes
 NEARNESS = 0.95  # of a vote, for each step from the match
 BEHIND = 0.6  # of a vote for an item before the match
 NEXT = 4  # steps after the match
-ONE_SIDED = 0.1
-BACK = 0.87
-SHARP = 3
+BACK = 0.87  # of a shared item's part in `company`, for each step back in the user's history
+FRESHNESS = 0.9  # of a vote, for each neighbour who was at their match later
+ONE_SIDED = 0.1  # w of the improved similarities
+LEAST_VOTE, LEAST_MET = 0.01, 0.03  # added before taking logarithms
 
 RATER = np.dtype([("user", "i4"), ("position", "i4")])
 NEIGHBOUR = np.dtype(
@@ -40,12 +41,14 @@ NEIGHBOUR = np.dtype(
         ("match", "i4"),  # a position in their history
         ("mean", "f4"),
         ("company", "f4"),  # how much of the user's latest items lies around the match
+        ("freshness", "f4"),
         ("kinship", "f4"),  # how much of the two whole histories is shared
         ("pearson", "f4"),
         ("cosine", "f4"),
     ]
 )
 _BACK = (BACK ** np.arange(2 * REACH + 1)).astype(np.float32)
+_FRESH = (FRESHNESS ** np.arange(NEIGHBOURS)).astype(np.float32)
 _AWAY = (NEARNESS ** np.arange(REACH + 1)).astype(np.float32)
 
 
@@ -55,6 +58,7 @@ class UserNeighbours(Model):
         "votes",
         "closest_votes",
         "next_votes",
+        "fresh_votes",
         "best_vote",
         "agreeing_votes",
         "voters",
@@ -185,8 +189,8 @@ def _compare(
     own: np.ndarray,
     place: np.ndarray,
 ) -> None:
-    hits = np.empty(2 * REACH + 2, np.int32)
-    for neighbour in neighbours:
+    hits, times = np.empty(2 * REACH + 2, np.int32), np.empty(len(neighbours))
+    for number, neighbour in enumerate(neighbours):
         start, match = _window(neighbour, REACH)
         theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
         total = totals[neighbour.user]
@@ -201,9 +205,15 @@ def _compare(
             cosine = add_shared(cosine, stars, cell.stars)
         spread = total.squares - mean * total.stars
         neighbour.mean, neighbour.company = mean, company**2
-        neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** SHARP
+        neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** 3
         neighbour.pearson = improved_similarity(pearson, query.spread, spread, ONE_SIDED)
         neighbour.cosine = improved_similarity(cosine, query.squares, total.squares, ONE_SIDED)
+        times[number] = theirs[match].time
+    for number, neighbour in enumerate(neighbours):
+        later = 0
+        for time in times:
+            later += time > times[number]
+        neighbour.freshness = _FRESH[later]
 
 
 @inner
@@ -226,8 +236,8 @@ def _propose(neighbours: np.ndarray, histories: Pool) -> tuple[np.ndarray, np.nd
 
 @kernel
 def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: np.ndarray) -> None:
-    votes, closest_votes, next_votes, best_vote, agreeing_votes, voters, met_before = out[:7]
-    met_ever, kin, pearson, closest_pearson, cosine, support, company = out[7:]
+    votes, closest_votes, next_votes, fresh_votes, best_vote, agreeing_votes, voters = out[:7]
+    met_before, met_ever, kin, pearson, closest_pearson, cosine, support, company = out[7:]
     cosine_support, hits = np.zeros(len(votes), np.float32), np.empty(2 * REACH + 2, np.int32)
     all_company = all_kinship = f32(1e-9)
     for rank, neighbour in enumerate(neighbours):
@@ -241,6 +251,7 @@ def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: n
             votes[at] += vote
             closest_votes[at] += vote * (rank < CLOSEST)
             next_votes[at] += vote * (0 < offset <= NEXT)
+            fresh_votes[at] += neighbour.freshness * _AWAY[abs(offset)]
             best_vote[at] = max(best_vote[at], vote)
             agreeing_votes[at] += vote * neighbour.pearson
             voters[at] += abs(offset) <= NEARBY
@@ -255,9 +266,10 @@ def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: n
                 cosine[at] += neighbour.cosine * deviation
                 cosine_support[at] += neighbour.cosine
     for at in range(len(votes)):
-        votes[at] = np.log(votes[at] / all_company + f32(0.01))
-        met_ever[at] = np.log(met_ever[at] / all_company + f32(0.03))
-        kin[at] = np.log(kin[at] / all_kinship + f32(0.03))
+        votes[at] = np.log(votes[at] / all_company + f32(LEAST_VOTE))
+        met_ever[at] = np.log(met_ever[at] / all_company + f32(LEAST_MET))
+        kin[at] = np.log(kin[at] / all_kinship + f32(LEAST_MET))
+        fresh_votes[at] = np.log(fresh_votes[at] + f32(0.3))
         closest_votes[at] /= all_company
         next_votes[at] /= all_company
         best_vote[at] /= all_company

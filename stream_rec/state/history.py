@@ -14,9 +14,8 @@ from stream_rec.state.vocabulary import UNKNOWN
 RECENT = 20  # items that a step carries
 CHUNK = 2048  # a batch of steps never runs past a multiple of this
 NOWHERE = -1
-LONG_MOMENT = 8
-PAUSE = 1.0
-MOMENT = 30.0
+LONG_MOMENT = 8  # where more events share a timestamp, their order is taken to mean something
+PAUSE = 30.0  # seconds; a distance grows by log(1 + age / PAUSE)
 
 EVENT = np.dtype(
     [("user", "i4"), ("item", "i4"), ("stars", "f4"), ("action", "i4"), ("time", "f8")]
@@ -195,7 +194,7 @@ def _measure(ages: np.ndarray) -> None:
         end = start + 1
         while end < min(len(ages), start + LONG_MOMENT) and ages[end] == ages[start]:
             end += 1
-        fill(ages[start:end], (start + end - 1) / 2 + PAUSE * np.log(f32(1 + ages[start] / MOMENT)))
+        fill(ages[start:end], (start + end - 1) / 2 + np.log(f32(1 + ages[start] / PAUSE)))
         start = end
 
 

@@ -41,7 +41,7 @@ def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
-    _sync_folder(path.parent)
+    sync_folder(path.parent)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def restore_tables(state: State, arrays: Mapping[str, np.ndarray]) -> None:
         state.restore(name, np.arange(len(packed.lengths)), packed)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """A rename is durable only once its folder is."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)

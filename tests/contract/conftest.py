@@ -1,21 +1,38 @@
 """One set of promises, kept by every way of reaching a recommender."""
 
+from contextlib import ExitStack, closing
+
 import pytest
+from http_verbs import HttpVerbs, serving_folder, serving_redis
 
 from stream_rec import Recommender
 
 
-@pytest.fixture(params=["recommender", "client"])
-def start(request):
+def pytest_generate_tests(metafunc):
+    """The rules of lists are also checked over HTTP, in both of the server's modes."""
+    if "way" in metafunc.fixturenames:
+        http = ["http-folder", "http-redis"] if metafunc.module.__name__.endswith("lists") else []
+        metafunc.parametrize("way", ["recommender", "client", *http])
+
+
+@pytest.fixture
+def start(way, request, tmp_path):
     """Makes the recommender under test, with the given settings."""
 
     def start(**settings):
-        if request.param == "recommender":
+        if way == "recommender":
             return Recommender(**settings)
-        request.getfixturevalue("start_learner")(**settings)
-        return request.getfixturevalue("connect")()
+        if way == "http-folder":
+            server = serving_folder(tmp_path, blend=False, **settings)
+        else:
+            request.getfixturevalue("start_learner")(**settings)
+            if way == "client":
+                return request.getfixturevalue("connect")()
+            server = serving_redis(request.getfixturevalue("deployment"))
+        return stack.enter_context(closing(HttpVerbs(stack.enter_context(server))))
 
-    return start
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture
@@ -23,8 +40,8 @@ def rec(start):
     return start()
 
 
-@pytest.fixture(params=["recommender", "client"])
-def restartable(request, tmp_path):
+@pytest.fixture
+def restartable(way, request, tmp_path):
     """Yields the recommender under test again and again, each time restarted from its storage."""
 
     def recommenders():
@@ -41,4 +58,4 @@ def restartable(request, tmp_path):
             yield client
             learner.stop()
 
-    return recommenders() if request.param == "recommender" else clients()
+    return recommenders() if way == "recommender" else clients()

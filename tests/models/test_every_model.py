@@ -117,7 +117,11 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
     owner.engine.on_steps = share
     owner.learn_many(stream)
     tables = owner.engine.state.tables
-    own = ("history.", *(f"{model.name}." for model in models if isinstance(model, Refitted)))
+    own = (
+        "history.",
+        "puresvd.",
+        *(f"{model.name}." for model in models if isinstance(model, Refitted)),
+    )
     shared = {n for n in tables if tables[n].owner != "user" and not n.startswith(own)} - LOCAL
     assert not differing(owner, other) & shared
     assert all(table.dump(np.array([-1])).split() == row for table, row in spare.items())

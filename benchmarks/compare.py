@@ -1,0 +1,51 @@
+"""stream-rec beside River, rtrec, implicit and EASE: the same protocol, the same run, one core.
+
+    pip install -r benchmarks/requirements.txt
+    python benchmarks/compare.py ml-100k ml-1m ml-latest-small --write
+
+Speed is timed on the first two sources. `--write` puts the tables into docs/benchmarks.md, and the
+first source's recall over time into docs/recall.svg.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import quality
+import speed
+from threadpoolctl import threadpool_limits
+
+from stream_rec.replay.report.replay import recall_chart
+
+DOCS = Path(__file__).parent.parent / "docs"
+CHARTED = ("blend", "EASE, last ten items", "implicit ALS", "River BiasedMF", "popularity")
+
+
+def show(name, rows, write):
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    text = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    print(text, end="\n\n", flush=True)
+    if write:
+        page = DOCS / "benchmarks.md"
+        between = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+        page.write_text(re.sub(between, lambda _: text + "\n", page.read_text()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sources", nargs="+", metavar="SOURCE")
+    parser.add_argument("--only", choices=["quality", "speed"])
+    parser.add_argument("--write", action="store_true", help="update the docs")
+    args = parser.parse_args()
+    with threadpool_limits(1):
+        if args.only != "speed":
+            results = [quality.measure(source) for source in args.sources]
+            show("quality", quality.table(results), args.write)
+            if args.write:
+                (DOCS / "recall.svg").write_text(recall_chart(quality.only(results[0], CHARTED)))
+        if args.only != "quality":
+            show("speed", speed.table(args.sources[0], args.sources[:2][-1]), args.write)
+
+
+if __name__ == "__main__":
+    main()

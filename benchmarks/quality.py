@@ -1,0 +1,53 @@
+"""How good the lists are, beside the peers, in one replay for each source."""
+
+import warnings
+from dataclasses import replace
+
+import peers
+
+from stream_rec.replay import replay
+from stream_rec.replay.reader import read_ratings
+
+LARGE = 300_000  # events; rtrec would take hours on more
+OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd")
+
+
+def measure(source):
+    ratings = read_ratings(source, quiet=True)
+    large = ratings.count > LARGE
+    kinds = [peers.ALS, peers.KNN, peers.EASE] + ([] if large else [peers.Rtrec])
+    rivals = {kind.name: kind(20_000 if large else 2_000) for kind in kinds}
+    with warnings.catch_warnings(action="ignore"):  # the peers' own
+        return replay(ratings, every=40 if large else 5, rivals=rivals, river=True)
+
+
+def table(results):
+    """Recall@10 of liked items, a column a source; then more about our lists."""
+    scores = [{"stream-rec": result} | result.baselines for result in results]
+    names = [name for name, row in scores[0].items() if row.recall_liked is not None]
+    names = [name for name in names if name not in OWN]
+    names.sort(key=lambda name: -scores[0][name].recall_liked)
+
+    def row(label, name, field, form=".3f"):
+        values = (getattr(column.get(name), field, None) for column in scores)
+        return [label, *("not run" if value is None else format(value, form) for value in values)]
+
+    return [
+        ["Recall@10 of liked items", *(f"{r.source} (1 list in {r.every})" for r in results)],
+        *(row(name, name, "recall_liked") for name in names),
+        *(row(f"our `{name}` alone", name, "recall_liked") for name in OWN),
+        row("stream-rec: 95% margin", "stream-rec", "margin"),
+        row("stream-rec: share of items ever listed", "stream-rec", "coverage", ".0%"),
+        row("stream-rec: mean rating of the hits", "stream-rec", "hit_rating", ".2f"),
+        row("stream-rec: progressive RMSE", "stream-rec", "rmse"),
+        row("River BiasedMF: progressive RMSE", "River BiasedMF", "rmse"),
+    ]
+
+
+def only(result, names):
+    """The result with fewer lines, for a chart."""
+    windows = [
+        replace(window, recall_liked={name: window.recall_liked[name] for name in names})
+        for window in result.windows
+    ]
+    return replace(result, windows=windows)

@@ -1,0 +1,116 @@
+"""How fast events are learned and lists are made, on one core, as ratios to the peers."""
+
+import itertools
+import time
+
+import numpy as np
+import peers
+from scipy.sparse import csr_matrix
+
+from stream_rec import Recommender
+from stream_rec.replay.baselines import RiverBiasedMF
+from stream_rec.replay.generate import Shape, generate
+from stream_rec.replay.reader import read_ratings
+from stream_rec.settings import Settings
+
+LISTS = 500
+HEADER = ["Work", "stream-rec", "Peer", "", "Ratio"]
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def rows_of(frame):
+    return list(
+        zip(*(frame[c].tolist() for c in ("user", "item", "rating", "timestamp")), strict=True)
+    )
+
+
+def one_by_one(model, rows):
+    for row in rows:
+        model.learn_one(*row)
+    return model
+
+
+def river_alone(rows):
+    """River's own model, without the adapter's bookkeeping."""
+    learn_one = RiverBiasedMF(Settings.of())._model.learn_one
+    for user, item, rating, _ in rows:
+        learn_one(user, item, rating)
+
+
+def rates(work, events, ours, peer, theirs):
+    return [
+        work,
+        f"{events / ours:,.0f}/s",
+        peer,
+        f"{events / theirs:,.0f}/s",
+        f"{theirs / ours:.1f}x",
+    ]
+
+
+def times(work, ours, peer, theirs):
+    return [work, f"{1e3 * ours:.2f} ms", peer, f"{1e3 * theirs:.2f} ms", f"{theirs / ours:.1f}x"]
+
+
+def median_list(ask, users):
+    return np.median([seconds(ask, user) for user in users])
+
+
+def learning(name, frame):
+    rows = rows_of(frame)
+    river = seconds(river_alone, rows)
+    many = seconds(Recommender(blend=False).learn_many, frame)
+    yield rates(f"`learn_many`, `blend=False`, {name}", len(rows), many, "River", river)
+    one = seconds(lambda: one_by_one(Recommender(blend=False), rows).recommend(rows[0][0]))
+    yield rates(f"`learn_one`, `blend=False`, {name}", len(rows), one, "River", river)
+    als = seconds(one_by_one, peers.ALS(20_000), rows)
+    blended = seconds(Recommender().learn_many, frame)
+    peer = "implicit ALS, refitted every 20,000"
+    yield rates(f"`learn_many`, training included, {name}", len(rows), blended, peer, als)
+
+
+def listing(name, frame):
+    rows, ours = rows_of(frame), Recommender()
+    ours.learn_many(frame)
+    river = one_by_one(RiverBiasedMF(Settings.of()), rows)
+    users = np.random.default_rng(0).choice(frame["user"], LISTS).tolist()
+    unseen = {user: [i for i in river._counts if i not in river._seen[user]] for user in users}
+    theirs = median_list(lambda user: river._model.rank(user, unseen[user]), users)
+    yield times(f"`recommend`, {name}", median_list(ours.recommend, users), "River `rank`", theirs)
+
+    def ask_then_learn(model):
+        for _, moment in itertools.groupby(rows, key=lambda row: row[3]):
+            moment = list(moment)
+            for user in dict.fromkeys(row[0] for row in moment):
+                model.recommend(user, 10)
+            one_by_one(model, moment)
+
+    both = (seconds(ask_then_learn, m) for m in (Recommender(), RiverBiasedMF(Settings.of())))
+    yield rates(f"A list before every moment, {name}", len(rows), next(both), "River", next(both))
+
+
+def catalogue(items):
+    frame = generate(Shape(events=1_000_000, users=20_000, items=items, item_skew=0.6))
+    ours, als = Recommender(), peers.ALS(0)
+    ours.learn_many(frame)
+    pairs = (np.ones(len(frame["user"]), np.float32), (frame["user"], frame["item"]))
+    als.fit(matrix := csr_matrix(pairs))
+    users = np.random.default_rng(0).choice(frame["user"], LISTS).tolist()
+    own = {user: matrix[user] for user in users}
+    theirs = median_list(lambda user: als.model.recommend(user, own[user]), users)
+    work = f"`recommend`, {items:,} generated items"
+    yield times(work, median_list(ours.recommend, users), "implicit ALS", theirs)
+
+
+def table(small, large):
+    """Lists are timed on the smaller source, and learning on the larger."""
+    warm = Recommender()
+    warm.learn_many(generate(Shape(events=5_000)))
+    warm.recommend(warm.users()[0])
+    sources = [read_ratings(source, quiet=True) for source in (large, small)]
+    (large, small) = ((source.name, source.frame()) for source in sources)
+    return [HEADER, *learning(*large), *listing(*small), *catalogue(2_000), *catalogue(200_000)]

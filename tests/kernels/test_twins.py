@@ -1,0 +1,168 @@
+"""Each default model's kernels against its formulas in plain NumPy."""
+
+import numba
+import numpy as np
+import pytest
+from pytest import approx
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from stream_rec import Recommender, jit
+from stream_rec.models import embedding, item_neighbours, pure_svd, trend, user_neighbours
+from stream_rec.state.history import CHUNK
+
+pytestmark = pytest.mark.filterwarnings("ignore:Mean of empty slice")  # a user with views only
+
+
+def mean_of(history):
+    return np.nanmean([met.stars for met in history])
+
+
+def test_popularity(twin):
+    items, stars = np.array([(met.item, met.stars) for met in twin.events]).T
+    met, ages = items[:, None] == twin.items, np.arange(len(items))[::-1]
+    rows, features = twin.model("popularity").items.rows[twin.items], twin.features(0)
+    assert rows["met"].tolist() == met.sum(axis=0).tolist()
+    assert rows["liked"].tolist() == ((stars >= 4) @ met.astype(int)).tolist()
+    assert rows["stars"].tolist() == (np.nan_to_num(stars) @ met).tolist()
+    weights = 0.5 ** (ages / trend.HALF_LIVES[:, None])
+    shares = weights @ met / (weights.sum(axis=1, keepdims=True) + 1)
+    assert features["popularity.share_64"] ** 2 == approx(shares[0], rel=0.02)
+    mixture = twin.model("popularity").stream.rows["mixture"][0]
+    assert mixture.sum() == approx(1)
+    assert np.exp(features["popularity.trend"]) == approx(mixture @ shares, rel=0.02)
+
+
+@pytest.mark.parametrize(("lasting", "favoured"), [(100, 0), (20_000, -1)])
+def test_trend_follows_the_half_life_that_suits_the_stream(lasting, favoured):
+    rng, rec, events = np.random.default_rng(0), Recommender(blend=False, models=()), 20_000
+    catalogue = 10 if favoured == 0 else 3_000
+    items = catalogue * (np.arange(events) // lasting) + rng.integers(catalogue, size=events)
+    rec.learn_many({"user": np.arange(events), "item": items})
+    mixture = rec.engine.popularity.stream.rows["mixture"][0]
+    assert (mixture[:2].sum() > 0.5) == (favoured == 0)
+
+
+def test_item_neighbours(make_twin):
+    twin, model = make_twin(400, users=40, items=12), item_neighbours  # few enough to evict none
+    forward, products, squares = np.zeros((3, len(twin.items), len(twin.items)))
+    for met, earlier, distances, history in twin.steps():
+        for other, distance in zip(earlier, distances, strict=True):
+            forward[other.item, met.item] += model.DECAY**distance
+            first, second = other.stars - mean_of(history), met.stars - mean_of(history)
+            if not np.isnan(first * second):
+                products[[other.item, met.item], [met.item, other.item]] += first * second
+                squares[[other.item, met.item], [met.item, other.item]] += first**2, second**2
+    cosine = products / np.sqrt((squares + model.PRIOR_SQUARES) * (squares.T + model.PRIOR_SQUARES))
+    masses = (forward + forward.T).sum(axis=1) + model.PRIOR_MASS
+    (latest, distances), features = twin.recent(0), twin.features(0)
+    rows = [met.item for met in latest]
+    says = model.RECENCY**distances / masses[rows]
+    assert features["item_neighbours.forward"] == approx(says @ forward[rows], abs=1e-6)
+    assert features["item_neighbours.backward"] == approx(says @ forward.T[rows], abs=1e-6)
+    deviations = np.array([met.stars for met in latest]) - mean_of(latest)
+    sims = cosine[rows][~np.isnan(deviations)]
+    predicted = deviations[~np.isnan(deviations)] @ sims / (np.abs(sims).sum(axis=0) + 0.5)
+    assert features["item_neighbours.deviation"] == approx(predicted, abs=1e-4)
+    similar = twin.model("item_neighbours").similar(0)
+    together = (forward + forward.T)[0] / np.sqrt(masses[0] * masses) * (1 + cosine[0])
+    assert similar.weights == approx(together[similar.items], rel=1e-4)
+
+
+def test_a_full_row_keeps_its_strong_neighbour_among_passing_ones():
+    rec = Recommender(blend=False, models=["item_neighbours"])
+    others = ["friend" if user % 50 < 2 else f"once{user}" for user in range(5000)]
+    pairs = [item for other in others for item in ("hub", other)]
+    rec.learn_many({"user": np.arange(10_000) // 2, "item": pairs})
+    assert rec.similar("hub", 1)[0].item == "friend"
+    assert len(rec.similar("hub", 1000)) == item_neighbours.MOST_SLOTS
+
+
+def test_user_neighbours(twin):
+    stars = np.full((25, len(twin.items)), np.nan)
+    for met in twin.events:
+        stars[met.user, met.item] = met.stars
+    deviations = stars - np.nanmean(stars, axis=1, keepdims=True)
+
+    def similarity(own, theirs):
+        both = ~np.isnan(own * theirs)
+        norms = [
+            np.nansum(d**2 * np.where(both, 1, user_neighbours.ONE_SIDED)) for d in (own, theirs)
+        ]
+        return np.nansum(own * theirs) / np.sqrt(np.prod(norms))
+
+    found = twin.model("user_neighbours").consider(twin.rec.engine.history.query(0))
+    latest = {met.item for met in twin.history(0)[-user_neighbours.MATCHED :]}
+    assert set(found["user"]) == {met.user for met in twin.events if met.item in latest} - {0}
+    pearson = np.array([similarity(deviations[0], deviations[user]) for user in found["user"]])
+    assert found["pearson"] == approx(pearson, abs=1e-5)
+    assert found["cosine"] == approx([similarity(stars[0], stars[u]) for u in found["user"]])
+    theirs = deviations[found["user"]]
+    predicted = pearson @ np.nan_to_num(theirs) / (np.abs(pearson) @ ~np.isnan(theirs) + 0.5)
+    votes = np.zeros(len(twin.items))
+    for user, match, company in found[["user", "match", "company"]].tolist():
+        for position, met in enumerate(twin.history(user)):
+            side = 1 if position > match else user_neighbours.BEHIND
+            votes[met.item] += company * side * user_neighbours.NEARNESS ** abs(position - match)
+    features = twin.features(0)
+    assert features["user_neighbours.pearson"] == approx(predicted, abs=1e-4)
+    expected = np.log(votes / found["company"].sum() + user_neighbours.LEAST_VOTE)
+    assert features["user_neighbours.votes"] == approx(expected, abs=1e-4)
+
+
+def test_embedding(make_twin):
+    twin, fresh = make_twin(150, users=10, items=30), Recommender(models=["embedding"])
+    sources = fresh.engine.models[-1].sources.rows["vector"].astype(float)
+    targets, squares = np.zeros_like(sources), {}
+    draw = numba.njit(lambda seed, number: jit.scramble(seed, number))
+
+    def pooled(latest, distances):
+        weights = embedding.RECENCY ** distances[: embedding.POOLED]
+        return [met.item for met in latest[: embedding.POOLED]], weights / np.linalg.norm(weights)
+
+    def adagrad(table, item, scale, direction):
+        key = id(table), item
+        squares[key] = embedding.FORGETTING * squares.get(key, 0) + scale**2 * direction @ direction
+        stride = scale * embedding.RATE / np.sqrt(squares[key] + 0.1)
+        table[item] += stride * direction - embedding.L2 * abs(stride) * table[item]
+
+    for number, (met, earlier, distances, _) in enumerate(twin.steps()):
+        if not earlier:
+            continue
+        rows, weights = pooled(earlier, distances)
+        vector, gradient = weights @ sources[rows], 0
+        draws = [draw(0, number * embedding.RIVALS + k) for k in range(1, embedding.RIVALS + 1)]
+        choices = [met.item, *(twin.events[drawn * number >> 31].item for drawn in draws)]
+        errors = np.eye(len(choices))[0] - softmax(targets[choices] @ vector)
+        for item, error in zip(choices, errors, strict=True):
+            gradient = gradient + error * targets[item]
+            adagrad(targets, item, error, vector)
+        for item, weight in zip(rows, weights, strict=True):
+            adagrad(sources, item, weight, gradient)
+    rows, weights = pooled(*twin.recent(0))
+    expected = targets[twin.items] @ (weights @ sources[rows])
+    assert twin.features(0)["embedding.affinity"] == approx(expected, abs=2e-3)
+
+
+def test_subspace_steps_reach_the_leading_eigenvectors():
+    rng = np.random.default_rng(0)
+    groups = np.arange(200)[:, None] % 4 == np.arange(80) % 4
+    matrix = (rng.random((200, 80)) < np.where(groups, 0.7, 0.05)).astype(np.float32)
+    basis = rng.normal(size=(80, 4)).astype(np.float32)
+    for _ in range(8):
+        basis, strengths = pure_svd.subspace_step(csr_array(matrix), basis)
+    values, vectors = np.linalg.eigh(matrix.T @ matrix)
+    assert strengths == approx(values[-4:], rel=1e-3)
+    assert basis @ basis.T == approx(vectors[:, -4:] @ vectors[:, -4:].T, abs=1e-3)
+
+
+def test_pure_svd_completes_a_history_as_ridge_regression_does(make_twin):
+    twin = make_twin(2 * CHUNK + 200, users=200, items=pure_svd.RANK - 4)  # the rank loses nothing
+    assert len(twin.events) // CHUNK == 1
+    met = np.zeros((200, len(twin.items)))
+    for event in twin.events[:CHUNK]:
+        met[event.user, event.item] = 1
+    gram, own = met.T @ met, np.isin(twin.items, [event.item for event in twin.history(0)])
+    completed = own @ np.linalg.solve(gram + pure_svd.RIDGE * np.eye(len(gram)), gram)
+    found = np.exp(twin.features(0)["puresvd.whole"]) - pure_svd.LEAST_SHARE
+    assert found == approx(completed, abs=0.02)
