@@ -1,7 +1,6 @@
 """`serve --data`: nothing acknowledged is lost, and nobody erased is kept."""
 
 import resource
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from itertools import count
 import httpx
 import pytest
 from http_verbs import HttpVerbs, serving_folder
-from services import COMMAND, PATIENCE, eventually
+from services import PATIENCE, eventually
 
 from stream_rec import Recommender
 from stream_rec.events import Event
@@ -44,6 +43,8 @@ def status(api):
 
 def test_acknowledged_events_survive_kill_9_and_count_once(start_server, tmp_path):
     server, acknowledged = start_server("--data", tmp_path, "--blend", "false"), set()
+    with pytest.raises(OSError, match="in use"):  # until the kill, which leaves no stale lock
+        folders.Folder(tmp_path, None)
 
     def post(user):
         with closing(HttpVerbs(server.api.http.base_url)) as api, suppress(httpx.TransportError):
@@ -72,9 +73,8 @@ def test_acknowledged_events_survive_kill_9_and_count_once(start_server, tmp_pat
 
 def test_a_second_server_on_the_folder_is_refused(tmp_path):
     with served(tmp_path) as api:
-        line = [*COMMAND, "serve", "--port", "0", "--data", tmp_path]
-        second = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
-        assert second.stderr == f"error: {tmp_path} is in use by another stream-rec server\n"
+        with pytest.raises(OSError, match="in use by another stream-rec server"):
+            run_serve(data=tmp_path)
         api.learn_one("ann", "heat")
 
 
