@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from stream_rec.checks import Id
 from stream_rec.events import Event
@@ -11,6 +11,12 @@ from stream_rec.status import Status
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 T = TypeVar("T")
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    items: list[Item]  # the catalogue's entry for each
+    personal: bool  # false for what is merely trending
 
 
 class Backend(ABC):
@@ -32,17 +38,15 @@ class Backend(ABC):
 
     @abstractmethod
     async def read(self, question: Callable[[], T]) -> T:
-        """Call a function that uses `verbs`, `page` or `items`, wherever it is safe to."""
+        """Call a function that uses `verbs`, wherever it is safe to."""
 
     @abstractmethod
-    def page(
-        self, user: Id, n: int, exclude: Iterable[Id], category: str | None
-    ) -> tuple[list[Entry], bool]:
-        """The user's list, and whether their own history shaped it."""
+    async def page(self, user: Id, n: int, exclude: Iterable[Id], category: str | None) -> Page:
+        """The user's list."""
 
-    def items(self, items: list[Id]) -> list[Item]:
-        """The catalogue's entries for a list that has just been read."""
-        return self.verbs.items(items)
+    def described(self, entries: list[Entry], personal: bool) -> Page:
+        """Call it within the `read` that made the list."""
+        return Page(entries, self.verbs.items(entry.item for entry in entries), personal)
 
     @abstractmethod
     async def history(self, user: Id) -> list[Rated]: ...

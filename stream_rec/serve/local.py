@@ -17,14 +17,14 @@ import msgspec
 from stream_rec.checks import Id, InvalidField
 from stream_rec.events import Event, checked
 from stream_rec.recommender import Recommender
-from stream_rec.serve.backend import Backend, T
+from stream_rec.serve.backend import Backend, Page, T
 from stream_rec.serve.folder import Folder
 from stream_rec.serve.learning import Learner
 from stream_rec.serve.upkeep import Upkeep
 from stream_rec.serve.writing import Writer
 from stream_rec.status import BlenderVersion, Status
 from stream_rec.tally import summarise
-from stream_rec.verbs import Entry, Rated
+from stream_rec.verbs import Rated
 
 SOME_USERS = 5
 TRAFFIC_RATE = 20  # events a second, at most
@@ -68,11 +68,10 @@ class Local(Backend):
     async def read(self, question: Callable[[], T]) -> T:
         return question()
 
-    def page(
-        self, user: Id, n: int, exclude: Iterable[Id], category: str | None
-    ) -> tuple[list[Entry], bool]:
+    async def page(self, user: Id, n: int, exclude: Iterable[Id], category: str | None) -> Page:
         entries, engine = self.verbs.recommend(user, n, exclude, category), self.verbs.engine
-        return entries, len(engine.history.query(engine.state.users.find(user)).recent) > 0
+        recent = engine.history.query(engine.state.users.find(user)).recent
+        return self.described(entries, personal=len(recent) > 0)
 
     async def history(self, user: Id) -> list[Rated]:
         return self.verbs.history(user)

@@ -11,8 +11,7 @@ from stream_rec import checks, limits
 from stream_rec.checks import Id, InvalidField
 from stream_rec.events import Event
 from stream_rec.serve import answers, bodies
-from stream_rec.serve.backend import Backend
-from stream_rec.verbs import Entry
+from stream_rec.serve.backend import Backend, Page
 
 PATIENCE, MOST_PATIENCE = 5.0, 30.0  # seconds that `after` waits
 
@@ -57,9 +56,7 @@ async def top(
     """A user's best items. An unknown user gets what is trending, with `personal` false."""
     backend, user = backend_of(request), _path_id(request, "user", user)
     fresh = await _fresh(backend, after, timeout)
-    return await backend.read(
-        lambda: _top(backend, *backend.page(user, n, exclude or (), category), fresh)
-    )
+    return _top(await backend.page(user, n, exclude or (), category), fresh)
 
 
 @get("/top")
@@ -78,11 +75,11 @@ async def visitor_top(
     backend = backend_of(request)
     fresh = await _fresh(backend, after, timeout)
 
-    def answer() -> answers.Top:
+    def page() -> Page:
         entries = backend.verbs.recommend_after(recent or (), n, exclude or (), category)
-        return _top(backend, entries, any(entry.because for entry in entries), fresh)
+        return backend.described(entries, personal=any(entry.because for entry in entries))
 
-    return await backend.read(answer)
+    return _top(await backend.read(page), fresh)
 
 
 @get("/items/{item:str}/similar")
@@ -98,9 +95,12 @@ async def similar(
     """The items that go with an item. An item with no neighbours gives an empty list."""
     backend, item = backend_of(request), _path_id(request, "item", item)
     fresh = await _fresh(backend, after, timeout)
-    return await backend.read(
-        lambda: _top(backend, backend.verbs.similar(item, n, exclude or (), category), False, fresh)
-    )
+
+    def page() -> Page:
+        entries = backend.verbs.similar(item, n, exclude or (), category)
+        return backend.described(entries, personal=False)
+
+    return _top(await backend.read(page), fresh)
 
 
 @get("/users/{user:str}/predict")
@@ -189,13 +189,12 @@ async def _fresh(backend: Backend, after: str | None, timeout: float) -> bool:
     return not after or await backend.wait(after, timeout)
 
 
-def _top(backend: Backend, entries: list[Entry], personal: bool, fresh: bool) -> answers.Top:
-    described = backend.items([entry.item for entry in entries])
+def _top(page: Page, fresh: bool) -> answers.Top:
     shown = [
         answers.Entry(str(item), score, found.title, _texts(because))
-        for (item, score, because), found in zip(entries, described, strict=True)
+        for (item, score, because), found in zip(page.entries, page.items, strict=True)
     ]
-    return answers.Top(shown, personal, fresh)
+    return answers.Top(shown, page.personal, fresh)
 
 
 def _texts(ids: Iterable[Id]) -> list[str]:
