@@ -20,7 +20,7 @@ from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
 from stream_rec.state.tables import Fixed
 
-DECAY = 0.88  # of a pair's weight, for each step between its items
+DECAY = 0.85  # of a pair's weight, for each step between its items
 RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
 SLOW_RECENCY = 0.93
 NEAR = 10  # the latest items, which propose
@@ -31,7 +31,7 @@ FEWEST_SLOTS = 16
 MOST_SLOTS = 256
 MOST_MASS = 4_000.0  # a row that has gained this much fades, so that it follows change
 FADE = 0.8
-PRIOR_MASS = 20.0
+PRIOR_MASS = 12.0
 PRIOR_SQUARES = 3.0  # shrinks the cosine of a pair with few raters
 LEAST_FLOW = 2e-4
 REASONS = 3
