@@ -16,8 +16,8 @@ from stream_rec.state.vocabulary import UNKNOWN
 
 WINDOW = 20_000  # closed examples kept
 OPEN = 64
-ROWS = 20  # candidates that a closed example keeps
-LOOKAHEAD = 10  # events that label an example
+ROWS = 16  # candidates that a closed example keeps
+LOOKAHEAD = 8  # events that label an example
 PATIENCE = 0.4  # of a label, for each event after the first moment's
 UNLIKED = 0.1  # the label of an item that was met but not liked
 ALL_UNTIL = 60_000  # every moment is sampled until so many events; then ever fewer

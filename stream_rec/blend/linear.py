@@ -7,7 +7,7 @@ trees do. Each fit is pulled towards the fixed formula, so few examples cannot l
 import numpy as np
 
 CHOICE_L2 = 120.0
-RATING_L2 = 300.0
+RATING_L2 = 1000.0
 NEWTON_STEPS = 8
 SETTLED = 2e-3  # expected gain in log-likelihood a label, below which they stop
 LEAST_SPREAD = 1e-4  # a feature that varies less gets no weight of its own

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stream_rec.blend import linear
 from stream_rec.blend.blender import Blender
@@ -27,7 +28,7 @@ SHARED: dict[str, Any] = {
 }
 TREES = {"extra_trees": True, "feature_fraction": 0.4, "min_data_in_leaf": 100, "lambda_l2": 100}
 RANKING = TREES | {"learning_rate": 0.2, "num_leaves": 16}
-RATING = TREES | {"learning_rate": 0.08, "num_leaves": 8}
+RATING = TREES | {"learning_rate": 0.13, "num_leaves": 16, "min_data_in_leaf": 40}
 
 
 class Retrain(NamedTuple):
@@ -58,8 +59,9 @@ def train(
     if len(examples) < LEAST_EXAMPLES or held_out < LEAST_EXAMPLES * HELD_OUT:
         return None
     earlier, later = examples[:-held_out], examples[-held_out:]
-    ranking = fit_ranking(earlier, fixed.ranking, seed)
-    rating = fit_rating(earlier, fixed.rating, seed)
+    with threadpool_limits(1):  # the other cores belong to the learner and the server
+        ranking = fit_ranking(earlier, fixed.ranking, seed)
+        rating = fit_rating(earlier, fixed.rating, seed)
     score, to_beat = ndcg(ranking, later), ndcg(incumbent.ranking, later)
     blender = incumbent
     if score > to_beat:

@@ -12,6 +12,7 @@ history is folded in when a list is asked for, so an event counts for its user a
 
 import numpy as np
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 
 from stream_rec.jit import Record, distinct, f32, kernel, numbered
 from stream_rec.models.base import Candidates, Context, Model
@@ -68,7 +69,8 @@ class PureSVD(Model):
             panel = csr_array((np.ones(len(met), np.float32), columns, ends))
             noise = rng.standard_normal((len(items), RANK), np.float32)
             start = vectors[items] + noise * f32(JITTER / np.sqrt(len(items)))
-            basis, strengths = subspace_step(panel, start)
+            with threadpool_limits(1):  # or the sums would depend on the number of cores
+                basis, strengths = subspace_step(panel, start)
             self.items.mark(np.append(np.flatnonzero(vectors[:, 0]), items))
             vectors[:] = 0  # what the panel has not met would be left in an older basis
             vectors[items] = basis
