@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -42,6 +43,8 @@ def check_text(field: str, value: Any, longest: int) -> str:
 
 def check_id(field: str, value: Any) -> Id:
     """Return the id as a plain `str` or `int`."""
+    if type(value) is str and 0 < len(value) <= limits.ID_LENGTH and value.isascii():
+        return value  # most ids, without a further call
     if isinstance(value, str) and value:
         return check_text(field, value, limits.ID_LENGTH)
     if _is_a(Integral, value) and abs(int(value)) < _ID_BOUND:
@@ -50,6 +53,8 @@ def check_id(field: str, value: Any) -> Id:
 
 
 def check_ids(field: str, values: Any) -> list[Id]:
+    if type(values) is tuple and not values:  # the default, and the usual case
+        return []
     return [check_id(field, value) for value in _several(field, values, limits.ITEMS_IN_REQUEST)]
 
 
@@ -114,7 +119,7 @@ def _is_a(kind: type, value: Any) -> bool:
 def _several(field: str, values: Any, most: int) -> list[Any]:
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise InvalidField(field, values, "must be a list")
-    taken = [value for value, _ in zip(values, range(most + 1), strict=False)]
+    taken = list(islice(values, most + 1))
     if len(taken) > most:
         raise InvalidField(field, taken, f"must hold at most {most:,} entries")
     return taken

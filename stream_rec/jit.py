@@ -1,5 +1,6 @@
 """How kernels are compiled and cached, and the arithmetic that they share."""
 
+import functools
 import hashlib
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 from platformdirs import user_cache_path
+from threadpoolctl import ThreadpoolController
 
 F = TypeVar("F", bound=Callable[..., Any])
 f32: Any = np.float32  # keeps arithmetic in single precision, where Python's floats are double
@@ -57,6 +59,14 @@ def kernel(function: F) -> F:
         return numba.njit(cache=True, **_OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+def one_thread() -> Any:
+    """A context in which NumPy's linear algebra keeps to one core."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 def announce_compiling() -> None:

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_rec import checks, frames
+from stream_rec.blend.candidates import NO_ITEMS
 from stream_rec.blend.examples import Examples
 from stream_rec.blend.training import Outcome, Retrain, train
 from stream_rec.checks import Id
@@ -21,7 +22,7 @@ from stream_rec.settings import Settings, stored
 from stream_rec.state import snapshot
 from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
 from stream_rec.state.history import CHUNK, EVENT, NOWHERE, Query
-from stream_rec.state.vocabulary import UNKNOWN, Vocabulary
+from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
@@ -80,7 +81,7 @@ class Recommender(Verbs):
     def learn_many(self, frame: Any) -> None:
         ratings = frames.ratings(frame, self.settings.scale)
         self.flush()
-        users, items = _rows(self._users, ratings.users), _rows(self._items, ratings.items)
+        users, items = self._users.add_all(*ratings.users), self._items.add_all(*ratings.items)
         for start in range(0, len(ratings.times), SLICE):
             part = slice(start, start + SLICE)
             events = np.empty(len(ratings.times[part]), EVENT)
@@ -244,9 +245,10 @@ class Recommender(Verbs):
         return [row for row in rows if row != UNKNOWN]
 
     def _wish(self, n: int, exclude: Iterable[Id], category: str | None) -> Wish:
+        excluded = self._known("exclude", exclude)
         return Wish(
             checks.check_length(n),
-            np.array(sorted(self._known("exclude", exclude)), np.int32),
+            np.array(sorted(excluded), np.int32) if excluded else NO_ITEMS,
             None if category is None else checks.check_category(category),
         )
 
@@ -259,13 +261,3 @@ class Recommender(Verbs):
                 top.items.tolist(), top.scores.tolist(), reasons, strict=True
             )
         ]
-
-
-def _rows(vocabulary: Vocabulary, ids: frames.Ids) -> np.ndarray:
-    """The row of each distinct id. New ids get theirs in order of appearance, as one by one."""
-    first_at = np.empty(len(ids.distinct), np.int64)
-    first_at[ids.codes[::-1]] = np.arange(len(ids.codes))[::-1]
-    rows = np.empty(len(ids.distinct), np.int32)
-    order = first_at.argsort()
-    rows[order] = [vocabulary.add(ids.distinct[code]) for code in order.tolist()]
-    return rows

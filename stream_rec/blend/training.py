@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stream_rec.blend import linear
 from stream_rec.blend.blender import Blender
 from stream_rec.blend.examples import ROWS
 from stream_rec.blend.trees import Forest
+from stream_rec.jit import one_thread
 
 LEAST_EXAMPLES = 200
 HELD_OUT = 0.12  # the latest share of the examples, on which the gate decides
@@ -59,7 +59,7 @@ def train(
     if len(examples) < LEAST_EXAMPLES or held_out < LEAST_EXAMPLES * HELD_OUT:
         return None
     earlier, later = examples[:-held_out], examples[-held_out:]
-    with threadpool_limits(1):  # the other cores belong to the learner and the server
+    with one_thread():  # the other cores belong to the learner and the server
         ranking = fit_ranking(earlier, fixed.ranking, seed)
         rating = fit_rating(earlier, fixed.rating, seed)
     score, to_beat = ndcg(ranking, later), ndcg(incumbent.ranking, later)

@@ -12,9 +12,8 @@ history is folded in when a list is asked for, so an event counts for its user a
 
 import numpy as np
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
-from stream_rec.jit import Record, distinct, f32, kernel, numbered
+from stream_rec.jit import Record, f32, kernel, numbered, one_thread
 from stream_rec.models.base import Candidates, Context, Model
 from stream_rec.models.simd import mix, product
 from stream_rec.state.cells import MET
@@ -24,7 +23,7 @@ from stream_rec.state.tables import Fixed
 
 RANK = 32
 RIDGE = 300.0  # λ
-GROWTH = 0.1  # of the stream between two steps,
+GROWTH = 0.2  # of the stream between two steps,
 LONGEST_WAIT = 100_000  # up to so many events
 PANEL = 500_000  # cells that one step reads
 DEPTH = 1_000  # the latest items of a history that count
@@ -65,11 +64,13 @@ class PureSVD(Model):
         last_active = histories.cells["time"][spans["start"] + spans["size"] - 1]
         ends, met = _panel(histories, users[np.argsort(-last_active, kind="stable")])
         if len(met):
-            items, (columns, _) = distinct(met), numbered(met)
+            columns, count = numbered(met)
+            items = np.empty(count, np.int32)
+            items[columns] = met
             panel = csr_array((np.ones(len(met), np.float32), columns, ends))
             noise = rng.standard_normal((len(items), RANK), np.float32)
             start = vectors[items] + noise * f32(JITTER / np.sqrt(len(items)))
-            with threadpool_limits(1):  # or the sums would depend on the number of cores
+            with one_thread():  # or the sums would depend on the number of cores
                 basis, strengths = subspace_step(panel, start)
             self.items.mark(np.append(np.flatnonzero(vectors[:, 0]), items))
             vectors[:] = 0  # what the panel has not met would be left in an older basis

@@ -35,6 +35,14 @@ class Vocabulary(Objects):
             self.mark(row)
         return row
 
+    def add_all(self, ids: list[Id], codes: np.ndarray) -> np.ndarray:
+        """Each id's row. New ones are added in the order in which `codes` first points at them."""
+        first_at = np.empty(len(ids), np.int64)
+        first_at[codes[::-1]] = np.arange(len(codes))[::-1]
+        rows, order = np.empty(len(ids), np.int32), first_at.argsort()
+        rows[order] = [self.add(ids[code]) for code in order.tolist()]
+        return rows
+
     def reserve(self, count: int) -> None:
         """Make rows up to `count` exist in every table, with a spare one after them."""
         self.count = max(self.count, count)
