@@ -60,9 +60,9 @@ def test_every_method_finds_the_planted_tastes(results):
 
 
 def test_rating_errors_are_on_the_files_own_scale(results):
-    assert {"biassvd", "svdpp", "knn", "blend"} < set(results["rmse"])
-    assert 0.8 < min(results["rmse"].values()) < 1.3  # the noise is 0.82, and the spread 2.6
-    assert all(0.8 < error < 2.2 for error in results["rmse"].values())
+    errors = results["rmse"]
+    assert 0.8 < min(errors.values()) < 1.3  # the noise is 0.82, and the spread 2.6
+    assert all(errors[name] < 2 for name in ("biassvd", "svdpp", "knn", "blend"))
 
 
 def test_the_baselines_use_their_best_trial(results):
