@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from stream_rec.events import Event, encode
-from stream_rec.state.snapshot import sync_folder as sync_folder
+from stream_rec.state.snapshot import sync_folder
 
 _decode = msgspec.json.Decoder(list[Event]).decode
 
