@@ -12,8 +12,8 @@ from stream_rec.jit import one_thread
 
 LEAST_EXAMPLES = 200
 HELD_OUT = 0.12  # the latest share of the examples, on which the gate decides
-MOST_TREES = 60
-EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
+MOST_TREES = 100
+EXAMPLES_A_TREE = 160  # more trees than this allows would learn noise
 TOP = 10
 SHUFFLED_LISTS = 100
 SHARED: dict[str, Any] = {
@@ -27,8 +27,8 @@ SHARED: dict[str, Any] = {
     "verbose": -1,
 }
 TREES = {"extra_trees": True, "feature_fraction": 0.4, "min_data_in_leaf": 100, "lambda_l2": 100}
-RANKING = TREES | {"learning_rate": 0.2, "num_leaves": 16}
-RATING = TREES | {"learning_rate": 0.13, "num_leaves": 16, "min_data_in_leaf": 40}
+RANKING = TREES | {"learning_rate": 0.22, "num_leaves": 16}
+RATING = TREES | {"learning_rate": 0.09, "num_leaves": 16, "min_data_in_leaf": 40}
 
 
 class Retrain(NamedTuple):

@@ -23,8 +23,8 @@ RECENCY = 0.8
 SHORT_RECENCY, LONG_RECENCY = 0.5, 0.98  # for two more views of the same vectors
 RIVALS = 31
 MEMORY = 16_384  # recent events from which rivals are drawn
-RATE = 0.9
-L2 = 0.04
+RATE = 0.75
+L2 = 0.03
 FORGETTING = 0.998  # of the squared gradients, so that steps never shrink to nothing
 SPREAD = 0.1
 

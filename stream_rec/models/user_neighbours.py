@@ -13,18 +13,19 @@ import numpy as np
 from stream_rec.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import Places, gather
+from stream_rec.models.simd import prefetch
 from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 
-RATERS = 96  # kept for each item
+RATERS = 192  # kept for each item
 MATCHED = 10  # of the user's latest items, whose raters are looked at
 RECENCY = 0.82  # of an item's weight, for each step back in the user's history
-STALENESS = 0.98  # of a rater's weight, for each later rater of the item
-NEIGHBOURS = 50
+STALENESS = 0.993  # of a rater's weight, for each later rater of the item
+NEIGHBOURS = 48
 CLOSEST = 8
-REACH = 400  # how far from the match a long history is read, either way
+REACH = 300  # how far from the match a long history is read, either way
 NEARBY = 32  # and how far it proposes
 NEARNESS = 0.95  # of a vote, for each step from the match
 BEHIND = 0.6  # of a vote for an item before the match
@@ -190,6 +191,11 @@ def _compare(
     place: np.ndarray,
 ) -> None:
     hits, times = np.empty(2 * REACH + 2, np.int32), np.empty(len(neighbours))
+    for neighbour in neighbours:
+        prefetch(totals[neighbour.user])
+        prefetch(
+            histories.cells[histories.spans[neighbour.user].start + _window(neighbour, REACH)[0]]
+        )
     for number, neighbour in enumerate(neighbours):
         start, match = _window(neighbour, REACH)
         theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
