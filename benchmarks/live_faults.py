@@ -54,7 +54,7 @@ def several_learners(live, parts, draw, count):
             outages.append(time.perf_counter() - struck)
         elif kind == "pause":
             victim.send_signal(signal.SIGCONT)  # it wakes into the next part
-    row("from a death to fresh lists for all, longest, s", f"{max(outages):.1f}")
+    row("from each death to fresh lists for all, s", " ".join(f"{s:.1f}" for s in outages))
     eventually(lambda: live.client.status().lag == 0)
     for learner in learners:
         learner.terminate()

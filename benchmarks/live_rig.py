@@ -54,7 +54,11 @@ class Rig:
 @contextmanager
 def rig(cluster=False):
     with ExitStack() as stack:
-        yield Rig(stack, cluster)
+        live = Rig(stack, cluster)
+        live.client.apply(streams.mixed(300))  # so that no measurement waits for the compiler
+        live.run("consume", "--until-idle", "--scale", "0,5")
+        live.renew()
+        yield live
 
 
 def read_events(source, limit=None):

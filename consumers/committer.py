@@ -124,7 +124,7 @@ class Committer:
 
     def _progress(self) -> object:
         users, items = self._shard.progress()
-        return users, ITEM_SHARD in self._checkpoints and items
+        return users, ITEM_SHARD in self._checkpoints and (items, self._shard.exchange.offset)
 
     def _is_held(self) -> bool:
         return any(checkpoint.is_held() for checkpoint in self._checkpoints.values())

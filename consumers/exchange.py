@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from kafka import TopicPartition
 
-from stream_rec.broker import Broker
+from stream_rec.broker import KEEP_A_WEEK, Broker
 from stream_rec.checks import Id
 from stream_rec.events import Event
 from stream_rec.store.meta import Meta
@@ -46,20 +46,14 @@ class Exchange:
         self._partition = TopicPartition(broker.deployment.steps_topic, 0)
         self._consumer: Any = broker.consumer(max_poll_records=200) if self.shared else None
 
-    def open(self, offset: int) -> int:
-        """Start reading at `offset`, and return where the topic ends."""
+    def held(self) -> range:
+        self._broker.ensure_topic(self._partition.topic, keep=KEEP_A_WEEK)
+        return self._broker.held(self._partition.topic)[0]
+
+    def open(self, offset: int) -> None:
         self.offset = offset
-        if not self._consumer:
-            return offset
-        held = self._broker.held(self._partition.topic).get(0, range(0))
-        if not held.start <= offset <= held.stop:
-            raise ValueError(
-                f"the topic {self._partition.topic} no longer has offset {offset}, which the items "
-                "need: delete this prefix's keys, and the learners rebuild from the events"
-            )
         self._consumer.assign([self._partition])
         self._consumer.seek(self._partition, offset)
-        return held.stop
 
     @property
     def is_behind(self) -> bool:

@@ -4,6 +4,7 @@ Starting, taking over and recovering are the same thing: drop what is in memory,
 partitions, and restore them from Redis.
 """
 
+import gc
 import logging
 import math
 import threading
@@ -42,6 +43,7 @@ class Learner:
         self._stopping = threading.Event()
         self._idle_check_at = math.inf
         self._meta: Meta | None = None
+        self._has_served = False
 
     def stop(self) -> None:
         """Have `run` checkpoint and return. Safe in a signal handler or another thread."""
@@ -83,8 +85,9 @@ class Learner:
     def _serve(self, membership: Membership) -> None:
         partitions = membership.partitions
 
-        def goes_on() -> bool:
-            self._stop_if_idle()
+        def goes_on(idle: bool) -> bool:
+            if idle:
+                self._stop_if_caught_up()
             return membership.partitions == partitions and not self._stopping.is_set()
 
         if not partitions:
@@ -96,15 +99,18 @@ class Learner:
         if not self._still_holds(membership, partitions):
             self._stopping.wait(0.2)
             return
+        if self._has_served:
+            gc.collect()  # frees the last term's engine before the next one is loaded
+        self._has_served = True
         with ExitStack() as cleanup:
             term = Term(partitions, meta, self._store, self._broker, membership, cleanup)
             term.run(goes_on)
             term.finish()
 
-    def _stand_by(self, goes_on: Callable[[], bool]) -> None:
+    def _stand_by(self, goes_on: Callable[[bool], bool]) -> None:
         """There is no partition to be had of a deleted topic either, so `prepare` looks for it."""
         look_at = time.monotonic() + STANDBY_SECONDS
-        while goes_on():
+        while goes_on(True):
             self._stopping.wait(0.05)
             if time.monotonic() > look_at:
                 self.prepare()
@@ -119,7 +125,7 @@ class Learner:
         except TimeoutError:
             return False
 
-    def _stop_if_idle(self) -> None:
+    def _stop_if_caught_up(self) -> None:
         if self._meta and time.monotonic() >= self._idle_check_at:
             if offsets.caught_up(self._store, self._broker, self._meta):
                 self.stop()

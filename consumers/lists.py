@@ -73,12 +73,16 @@ class Lists:
         terms[lists.UNKNOWN_USER] = self._terms(self._engine.history.query(UNKNOWN))
         yield from lists.put_terms(self._keys, terms)
 
-    def publish_listings(self, items: list[int]) -> None:
-        """Store those catalogue entries that differ from what Redis holds."""
+    def publish_listings(self, items: list[int]) -> list[int]:
+        """Store the entries that differ from Redis's. Returns the items newly hidden or shown."""
         new = list(map(self._listing, items))
         old = reader.stored_listings(self._store, [listing.item for listing in new])
         if changed := [pair for pair in zip(new, old, strict=True) if pair[0] != pair[1]]:
             self._store.batch(c for pair in changed for c in lists.put_listing(self._keys, *pair))
+        return [self._items.find(it.item) for it, was in changed if was and was.hidden != it.hidden]
+
+    def neighbours(self, item: int) -> list[int]:
+        return self._ranker.similar(item, _WISH).items.tolist()
 
     def publish_trends(self, items: list[int]) -> None:
         """Stored scores age, so the leaders are scored again until no stale one is among them."""

@@ -68,7 +68,7 @@ def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
     for checkpoint in own:
         checkpoint.claim(uuid.uuid4().hex)
     with closing(Exchange(broker, meta)) as exchange:
-        shard = saving.restore(meta, own, own[ITEM_SHARD], exchange, topic.id).shard
+        shard = saving.restore(store, meta, held.keys(), exchange, topic.id).shard
     for partition, position in shard.positions.items():
         position.received = dict.fromkeys(held, ANY_COPY)
         if partition in gaps:

@@ -91,14 +91,14 @@ class Publisher:
         touched = [] if events is None else list(dict.fromkeys(events["user"].tolist()))
         self.owe(touched)
         self._owe_items(changes)
+        if changes.described and self._keeps_items:
+            self._publish_catalogue(changes.described)
         self.round += 1
         due = self._take_owed(ROUND_BEHIND if behind else ROUND)
         if changes.erased or events is not None:
             erasures = (lists.erase(self._store.keys, user) for user in changes.erased)
             marks = () if events is None else self._lists.marks(events, set(due))
             self._store.batch(chain(*erasures, marks))
-        if changes.described and self._keeps_items:
-            self._publish_catalogue(changes.described)
         self._write(due)
         self._report([*touched, *due, *(~item for item in changes.described)], changes.erased)
 
@@ -129,6 +129,8 @@ class Publisher:
 
     def _owe_items(self, changes: Changes) -> None:
         self.owe(items=changes.described)
+        if changes.described:
+            self.refresh()
         if not changes.items:
             return
         met, near = np.concatenate(changes.items), np.concatenate(changes.neighbours).ravel()
@@ -152,7 +154,8 @@ class Publisher:
         ]
 
     def _publish_catalogue(self, items: list[int]) -> None:
-        self._lists.publish_listings(items := self._listed(items))
+        for item in self._lists.publish_listings(items := self._listed(items)):
+            self.owe(items=self._lists.neighbours(item))
         self._lists.publish_trends(items)
         self._store.batch(lists.expire_listings(self._store.keys))
 

@@ -3,7 +3,7 @@
 import copy
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,12 +18,15 @@ from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
 from stream_rec.store import checkpoints
 from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, StoredUser
+from stream_rec.store.connection import Store
 from stream_rec.store.meta import Meta
 
 from .exchange import Exchange
 from .shard import Shard
 
 Rows = dict[bytes, bytes]
+
+REBUILD = "under an empty STREAM_REC_PREFIX, import a backup or let the learners rebuild"
 
 
 class Restored(NamedTuple):
@@ -60,39 +63,31 @@ def new_meta(broker: Broker, model: Recommender, shards: int, lineage: str = "")
 
 
 def restore(
-    meta: Meta, own: list[Checkpoint], items: Checkpoint, exchange: Exchange, topic_id: str
+    store: Store, meta: Meta, own: Collection[int], exchange: Exchange, topic_id: str
 ) -> Restored:
     """Load these partitions' users and then all items, which are so never behind the users."""
     model = new_model(meta.settings)
     state = model.engine.state
     if snapshot.layouts(state) != meta.layouts:
-        raise ValueError("the stored tables are not those of this release's models")
+        raise ValueError(f"the stored tables are not those of this release's models: {REBUILD}")
     heads, positions, unlisted = {}, {}, []
-    for checkpoint in [*(each for each in own if each.partition != ITEM_SHARD), items]:
-        head, pages = checkpoint.read()
-        position = head.position or Position(meta.stamp, topic_id, 0, next_step=meta.first_step)
-        if position.stamp != meta.stamp:
-            raise ValueError(
-                f"partition {checkpoint.partition}'s checkpoint is left from another state: delete "
-                "this prefix's keys, and the learners rebuild from the topic"
-            )
-        if checkpoint in own:
-            heads[checkpoint.partition], positions[checkpoint.partition] = head, position
+    for partition in [*sorted({*own} - {ITEM_SHARD}), ITEM_SHARD]:
+        heads[partition], pages = Checkpoint(store, partition).read()
+        positions[partition] = _position(heads[partition], meta, topic_id)
         for page in pages:
             _restore_items(state, page)
-            if checkpoint in own:
-                unlisted += _restore_users(state, meta, page, head.listed)
-    items_listed = items.has_listed_items(position.applied)
-    shard = Shard(model, positions, position.applied, exchange)
+            if partition in own:
+                unlisted += _restore_users(state, meta, page, heads[partition].listed)
+    items = positions[ITEM_SHARD]
+    items_listed = Checkpoint(store, ITEM_SHARD).has_listed_items(items.applied)
+    shard = Shard(model, {p: positions[p] for p in own}, dict(items.applied), exchange)
     state.track_changes()
-    end = exchange.open(position.next_step)
-    while exchange.offset < end:
-        shard.listen(wait=True)
     if exchange.shared:
+        _catch_up_items(store, meta, shard, items.next_step)
         model.engine.users_moved()
     else:
-        state.users.reserve(position.user_rows)
-    return Restored(shard, heads, unlisted, items_listed)
+        state.users.reserve(items.user_rows)
+    return Restored(shard, {p: heads[p] for p in own}, unlisted, items_listed)
 
 
 def changed_rows(shard: Shard, meta: Meta) -> dict[int, tuple[Rows, Position]]:
@@ -112,6 +107,27 @@ def changed_rows(shard: Shard, meta: Meta) -> dict[int, tuple[Rows, Position]]:
         keeper.applied, keeper.next_step = dict(shard.applied), shard.exchange.offset
         keeper.user_rows = state.users.count
     return {partition: (rows[partition], position) for partition, position in positions.items()}
+
+
+def _position(head: Head, meta: Meta, topic_id: str) -> Position:
+    position = head.position or Position(meta.stamp, topic_id, 0, next_step=meta.first_step)
+    if position.stamp != meta.stamp:
+        raise ValueError(f"Redis holds a checkpoint that is left from another state: {REBUILD}")
+    return position
+
+
+def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> None:
+    """Steps that have expired are missed only if a checkpoint's users are ahead of the items."""
+    held = shard.exchange.held()
+    if not held.start <= next_step <= held.stop:
+        for partition in range(meta.shards):
+            position = Checkpoint(store, partition).head().position
+            if position and position.offset > shard.applied.get(partition, 0):
+                raise ValueError(f"{meta.topic}.steps no longer has offset {next_step}: {REBUILD}")
+        next_step = held.start
+    shard.exchange.open(next_step)
+    while shard.exchange.offset < held.stop:
+        shard.listen(wait=True)
 
 
 def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:

@@ -10,7 +10,6 @@ from typing import Any
 from kafka import TopicPartition
 
 from stream_rec.broker import Broker
-from stream_rec.producer import ITEM_SHARD
 from stream_rec.store.checkpoints import Checkpoint
 from stream_rec.store.connection import Store
 from stream_rec.store.meta import Meta
@@ -51,9 +50,8 @@ class Term:
             checkpoint.claim(owner)
         exchange = Exchange(broker, meta)
         cleanup.callback(exchange.close)
-        items = own.get(ITEM_SHARD) or Checkpoint(store, ITEM_SHARD)
         self._shard, heads, unlisted, items_listed = saving.restore(
-            meta, list(own.values()), items, exchange, topic.id
+            store, meta, partitions, exchange, topic.id
         )
         held = broker.held(meta.topic)
         if not held.keys() >= partitions:
@@ -79,17 +77,22 @@ class Term:
         self._publisher = Publisher(self._shard, store, own, meta.shards)
         self._publisher.owe(unlisted, () if items_listed else range(self._shard.state.items.count))
         self._active_at = self._chores_at = 0.0
-        log.info("learning partitions %s with %d users", starts, len(self._shard.state.users.rows))
+        log.info(
+            "restored %d users; learning %s",
+            len(self._shard.state.users.rows),
+            ", ".join(f"partition {p} from offset {at}" for p, at in sorted(starts.items())),
+        )
 
-    def run(self, goes_on: Callable[[], bool]) -> None:
-        while goes_on():
+    def run(self, goes_on: Callable[[bool], bool]) -> None:
+        """`goes_on` is told whether the stream is idle."""
+        while goes_on(self._is_idle() and not self._publisher.owes):
             polled = self._poll()
             self._do_chores()
             backlog = self._learn(polled)
             if not self._holds_back():
                 behind = backlog > BACKLOG or self._shard.exchange.is_behind
                 self._publish(behind)
-                self._committer.tend(time.monotonic() > self._active_at + QUIET_SECONDS, behind)
+                self._committer.tend(self._is_idle(), behind)
 
     def finish(self) -> None:
         """Checkpoint. Lists that are still owed are left to the next owner."""
@@ -156,6 +159,9 @@ class Term:
                 self._publisher.refresh()
             self._meter.tally.flush()
             self._chores_at = time.monotonic() + CHORES_SECONDS
+
+    def _is_idle(self) -> bool:
+        return time.monotonic() > self._active_at + QUIET_SECONDS
 
     def _holds_back(self) -> bool:
         return any(self._shard.positions[p].offset < at for p, at in self._hold_until.items())

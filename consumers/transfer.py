@@ -85,13 +85,13 @@ def import_file(deployment: Deployment, path: Path, partitions: int | None = Non
 
 
 def _read(store: Store, broker: Broker, meta: metas.Meta) -> Shard:
-    own = [Checkpoint(store, partition) for partition in range(meta.shards)]
-    while (added := Checkpoint(store, len(own))).head().position:
-        own.append(added)
+    partitions = meta.shards
+    while Checkpoint(store, partitions).head().position:  # those that the topic has gained
+        partitions += 1
     for _ in range(ATTEMPTS):
         with closing(Exchange(broker, meta)) as exchange:
             try:
-                return saving.restore(meta, own, own[ITEM_SHARD], exchange, "").shard
+                return saving.restore(store, meta, range(partitions), exchange, "").shard
             except Fenced as error:
                 log.info("reading again: %s", error)
     raise ConnectionError("the state keeps changing while it is read: try again")
@@ -114,7 +114,8 @@ def _progress(broker: Broker, model: Recommender, partitions: int | None) -> Pro
     if topic.partitions < new.shards:
         broker.add_partitions(name, new.shards)
     for partition, held in broker.held(name).items():
-        new.positions.setdefault(partition, Position("", topic.id, held.start))
+        position = new.positions.setdefault(partition, Position("", topic.id, held.start))
+        new.applied.setdefault(partition, position.offset)
     return new
 
 

@@ -13,7 +13,7 @@ from stream_rec.consumers.learner import Learner
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-c", "from stream_rec.cli import main; main()"]
-PATIENCE = 120  # generous: the first learner on a machine compiles its kernels
+PATIENCE = 240  # generous: the first learner on a machine compiles its kernels
 
 
 class Unavailable(Exception):

@@ -31,7 +31,7 @@ def status(store: Store, shards: int, held: dict[int, range] | None) -> Status:
     """`held` holds each partition's offsets in Kafka, if Kafka answers."""
     partitions = range(max(shards, len(held or ())))
     positions = {p: found for p in partitions if (found := Checkpoint(store, p).head().position)}
-    owners = store.get(*(store.keys.shard(partition).alive for partition in partitions))
+    owners = store.batch(("GET", store.keys.shard(partition).alive) for partition in partitions)
     summary = Status(
         events=sum(position.events for position in positions.values()),
         refused=sum(position.refused for position in positions.values()),

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from live import streams
-from services import eventually
+from redis import Redis
+from services import ROOT, eventually
 
 from stream_rec import tally
 from stream_rec.consumers import publisher
@@ -121,3 +122,17 @@ def test_ids_of_any_shape_come_back_as_given(client):
     for id in ids:
         assert {entry.item for entry in client.recommend(id, 20)} == set(ids) - {id}
     assert set(client.users()) == {"all", *map(str, ids)}
+
+
+def test_the_documented_recipe_reads_what_the_client_does(deployment, client):
+    client.apply(streams.mixed(600))
+    client.set_item(client.recommend("u1")[0].item, hidden=True)
+    recipe, page = {}, (ROOT / "docs" / "redis.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], recipe)
+
+    def agree(user):
+        found = recipe["top"](redis, user, 70, deployment.prefix)
+        return set(found) == {str(entry.item) for entry in client.recommend(user, 70)} != set()
+
+    with Redis.from_url(deployment.redis, decode_responses=True) as redis:
+        eventually(lambda: agree("u1") and agree("stranger"), 20)

@@ -101,6 +101,7 @@ def test_publish_keeps_to_a_rate(run, ratings):
 
 
 def test_mistakes_get_one_line_that_names_the_cause(run, ratings, deployment, tmp_path):
+    assert "0 learned" in run("status")
     assert "holds no state" in run("top", "ann")
     assert "holds no state" in run("export", tmp_path / "model")
     assert "holds no state" in run("train", "--once")

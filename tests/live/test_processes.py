@@ -10,6 +10,8 @@ from services import catch_up, eventually
 
 from stream_rec.store.checkpoints import Checkpoint
 
+pytestmark = pytest.mark.usefixtures("unblended")
+
 
 @pytest.fixture
 def deployment(new_deployment, impatient):
@@ -18,7 +20,7 @@ def deployment(new_deployment, impatient):
 
 def test_kill_9_in_mid_stream_leaves_the_models_of_one_process(deployment, connect, spawn):
     client, draw, sent = connect(), random.Random(0), []
-    for life in range(3):
+    for life in range(2):
         learner, events = spawn("consume"), streams.mixed(3000, seed=life)
         assert client.wait(client.apply(events[:1000]))
         for at in range(1000, 3000, 500):

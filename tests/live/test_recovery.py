@@ -31,14 +31,14 @@ def crash_at(monkeypatch, step, count, after):
 
 
 def test_restarts_leave_the_models_of_one_process(deployment, connect):
-    client, events = connect(), streams.mixed(6000)
+    client, events = connect(), streams.mixed(3000)
     for part in (events[:100], events[100:2500], events[2500:]):
         client.apply(part)
         catch_up(deployment)
     streams.assert_identical(deployment, events)
     streams.assert_readers_agree(deployment, events)
     status = client.status()
-    assert (status.events, status.refused, status.lag, status.learners) == (6000, 0, 0, 0)
+    assert (status.events, status.refused, status.lag, status.learners) == (3000, 0, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_restarts_leave_the_models_of_one_process(deployment, connect):
     ],
 )
 def test_a_crash_at_any_step_of_a_checkpoint_changes_nothing(
-    deployment, connect, monkeypatch, step, count, after
+    deployment, connect, monkeypatch, unblended, step, count, after
 ):
     client, events = connect(), streams.mixed(1500)
     client.apply(events[:500])

@@ -9,6 +9,8 @@ from services import catch_up, eventually
 from stream_rec.consumers import committer
 from stream_rec.store.connection import Store
 
+pytestmark = pytest.mark.usefixtures("unblended")
+
 EVENTS = streams.mixed(1200)
 
 

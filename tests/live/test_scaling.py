@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+from kafka import TopicPartition
 from live import streams
 from services import catch_up, eventually
 
@@ -13,6 +14,8 @@ from stream_rec.consumers.transfer import exported, import_file
 from stream_rec.events import Event
 from stream_rec.producer import home
 from stream_rec.store.checkpoints import Checkpoint
+
+pytestmark = pytest.mark.usefixtures("unblended")
 
 
 @pytest.fixture
@@ -25,8 +28,8 @@ def shards(monkeypatch):
     """By partition, the engine that last took it."""
     taken, restore = {}, saving.restore
 
-    def noting(meta, own, items, exchange, topic_id):
-        restored = restore(meta, own, items, exchange, topic_id)
+    def noting(store, meta, own, exchange, topic_id):
+        restored = restore(store, meta, own, exchange, topic_id)
         taken.update(dict.fromkeys(restored.heads if topic_id else (), restored.shard))
         return restored
 
@@ -77,6 +80,29 @@ def test_steps_that_were_told_before_a_crash_are_not_learned_twice(
     client.apply(events[1000:])
     catch_up(deployment)
     streams.assert_same_ratings(deployment, events)
+
+
+def test_steps_that_expire_are_missed_only_if_the_items_lack_them(
+    deployment, connect, store, admin
+):
+    def expire():
+        admin.delete_records({TopicPartition(deployment.steps_topic, 0): -1})
+
+    client, events, items = connect(), streams.mixed(400), store.keys.shard(0)
+    catch_up(deployment, partitions=2)
+    client.apply(events[:200])
+    catch_up(deployment)
+    older = [(key, 0, store.call("DUMP", key), "REPLACE") for key in (items.head, items.rows)]
+    streams.send_raw(deployment._replace(topic=deployment.steps_topic), [b"another state's"])
+    expire()
+    client.apply(events[200:])
+    catch_up(deployment)
+    streams.assert_same_ratings(deployment, events)
+
+    store.batch(("RESTORE", *key) for key in older)
+    expire()
+    with pytest.raises(ValueError, match="steps no longer has offset"):
+        catch_up(deployment)
 
 
 def test_killing_pausing_and_adding_learners_loses_and_doubles_nothing(deployment, connect, spawn):
