@@ -125,9 +125,11 @@ def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> N
             if position and position.offset > shard.applied.get(partition, 0):
                 raise ValueError(f"{meta.topic}.steps no longer has offset {next_step}: {REBUILD}")
         next_step = held.start
-    shard.exchange.open(next_step)
-    while shard.exchange.offset < held.stop:
-        shard.listen(wait=True)
+    # Names first: a model may read the restored histories, whose items must all have their rows.
+    for names_only in (True, False):
+        shard.exchange.open(next_step)
+        while shard.exchange.offset < held.stop:
+            shard.listen(wait=True, names_only=names_only)
 
 
 def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:

@@ -79,12 +79,14 @@ class Shard:
         self.positions[partition].offset = batch.end
         self.positions[partition].events += len(batch.events)
 
-    def listen(self, wait: bool = False) -> None:
+    def listen(self, wait: bool = False, names_only: bool = False) -> None:
         """Learn the item side of what the other learners have told."""
         for message in self.exchange.receive(wait):
             if isinstance(message, Names):
                 for item in msgspec.json.decode(message.items):
                     self.state.items.add(item)
+            elif names_only:
+                continue
             elif message.start <= self.applied.get(message.partition, 0) < message.end:
                 # Anything else is a repeat, or follows a lost record and will be told again.
                 self._hear(message)

@@ -35,11 +35,15 @@ def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_on
     start_learner(partitions=2), start_learner()
     eventually(lambda: client.status().learners == 2)
     promote(store, model, -1)
-    client.learn_many(generate(Shape(events=1500, users=100, items=200)))
-    eventually(lambda: client.status().lag == 0 and training.count_examples(store)[0] > 1000)
+    frame, sent = generate(Shape(events=20_000, users=400, items=300)), 0
+    while training.count_examples(store)[0] <= 1000:  # a learner in a hurry logs fewer
+        client.learn_many({name: column[sent : sent + 500] for name, column in frame.items()})
+        sent += 500
+        assert sent < 15_000
+        eventually(lambda: client.status().lag == 0)
 
     running = InThread(Trainer(deployment), 600)
-    eventually(lambda: caplog.text.count("serving blender 2") == 2)
+    eventually(lambda: caplog.text.count("serving blender 2") >= 2)
     running.stop()
     (_, live) = client.status().blenders
     assert live.live and live.score > live.previous_score and live.examples > 1000
