@@ -49,10 +49,11 @@ def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_on
     assert live.live and live.score > live.previous_score and live.examples > 1000
     assert exported(deployment).ranker.versions.current.version == 2
 
-    monkeypatch.setattr(
-        "stream_rec.blend.training._boost",
-        lambda _, __, ___, start: (start._replace(weights=-start.weights), start.weights),
-    )
+    def backwards(examples, fixed, seed):
+        return fixed._replace(weights=-fixed.weights)
+
+    for fit in ("fit_ranking", "fit_rating"):
+        monkeypatch.setattr(f"stream_rec.blend.training.{fit}", backwards)
     assert not Trainer(deployment).train().promoted
     assert client.status().blender == 2
 
