@@ -8,9 +8,10 @@ from stream_rec.blend.blender import Blender
 from stream_rec.blend.candidates import NO_ITEMS, Sieve, sift
 from stream_rec.blend.features import CANDIDATES, Describer
 from stream_rec.blend.versions import Versions
+from stream_rec.checks import Id
 from stream_rec.engine import Engine
 from stream_rec.jit import distinct
-from stream_rec.state.history import Query
+from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.vocabulary import UNKNOWN
 
 CATEGORY_SCAN = 5_000  # members whose trends are compared when the models propose too few
@@ -85,12 +86,14 @@ class Ranker:
         )
         return float(self.versions.current.rating.score(features)[0])
 
-    def reasons(self, query: Query, items: np.ndarray) -> np.ndarray:
-        """For each item a row of the user's items that led to it, padded with NOWHERE."""
+    def reasons(self, query: Query, items: np.ndarray) -> list[tuple[Id, ...]]:
+        """For each item, the ids of the user's items that led to it."""
+        id_of = self.engine.state.items.values.__getitem__
         for model in self.engine.models:
             if (reasons := model.explain(query, items)) is not None:
-                return reasons
-        return np.zeros((len(items), 0), np.int32)
+                rows = ([*row, NOWHERE] for row in reasons.tolist())
+                return [tuple(map(id_of, row[: row.index(NOWHERE)])) for row in rows]
+        return [()] * len(items)
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
         """Each model's list without the others. One that proposes nothing scans the catalogue."""

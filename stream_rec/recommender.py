@@ -21,7 +21,7 @@ from stream_rec.ranker import Ranked, Ranker, Wish
 from stream_rec.settings import Settings, stored
 from stream_rec.state import snapshot
 from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
-from stream_rec.state.history import CHUNK, EVENT, NOWHERE, Query
+from stream_rec.state.history import CHUNK, EVENT, Query
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
@@ -253,11 +253,6 @@ class Recommender(Verbs):
         )
 
     def _entries(self, top: Ranked, query: Query | None = None) -> list[Entry]:
-        ids = self._items.values
-        reasons = self.ranker.reasons(query, top.items).tolist() if query else [[]] * len(top.items)
-        return [
-            Entry(ids[item], score, tuple([ids[row] for row in because if row != NOWHERE]))
-            for item, score, because in zip(
-                top.items.tolist(), top.scores.tolist(), reasons, strict=True
-            )
-        ]
+        id_of = self._items.values.__getitem__
+        reasons = self.ranker.reasons(query, top.items) if query else [()] * len(top.items)
+        return list(map(Entry, map(id_of, top.items.tolist()), top.scores.tolist(), reasons))

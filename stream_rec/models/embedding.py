@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_rec.jit import Record, f32, fill, inner, kernel, scramble
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.models.simd import mix, product
+from stream_rec.models.simd import mix, prefetch_rows, product
 from stream_rec.state.history import QUERY_DEPTH, Query
 from stream_rec.state.tables import Fixed
 
@@ -124,6 +124,7 @@ def move_targets(targets: np.ndarray, stream: Record, item: int, seed: int, work
     for k in range(1, len(choices)):
         draw = scramble(seed, stream.events * RIVALS + k)
         choices[k] = stream.items[(draw * min(stream.events, MEMORY)) >> 31]
+    prefetch_rows(targets, choices)
     for k, choice in enumerate(choices):
         errors[k] = product(pooled.vector, targets[choice].vector)
     _softmax_errors(errors)
@@ -174,6 +175,8 @@ def _describe(
 ) -> None:
     affinity, latest, lasting, likeness = out
     work = new_scratch()
+    prefetch_rows(targets, items)
+    prefetch_rows(sources, items)
     for pooled_rows, scored_rows, depth, recency, values in (
         (sources, targets, POOLED, RECENCY, affinity),
         (sources, targets, POOLED, SHORT_RECENCY, latest),

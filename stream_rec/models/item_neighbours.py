@@ -15,7 +15,7 @@ import numpy as np
 from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import gather
-from stream_rec.models.simd import prefetch
+from stream_rec.models.simd import prefetch, prefetch_cells, prefetch_rows
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
 from stream_rec.state.tables import Fixed
@@ -230,6 +230,8 @@ def _cosine(pair: Record) -> float:
 def _propose(pool: Pool, traffic: np.ndarray, query: Query) -> tuple[np.ndarray, np.ndarray]:
     items, weights = np.empty(NEAR * MOST_SLOTS, np.int32), np.empty(NEAR * MOST_SLOTS, np.float32)
     count = 0
+    prefetch_cells(pool, query.recent[:FAR])
+    prefetch_rows(traffic, query.recent[:FAR])
     for back, source in enumerate(query.recent[:NEAR]):
         say = _say(traffic[source], query.distances[back])
         for pair in cells_of(pool, source):
@@ -245,6 +247,7 @@ def _describe(
     flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
     liked_flow, similarity, deviation, support = out[9:]
     hits = np.empty(MOST_SLOTS + 1, np.int32)
+    prefetch_rows(traffic, candidates.items)
     for back, source in enumerate(query.recent[:FAR]):
         distance, row = query.distances[back], cells_of(pool, source)
         recency, slow_recency = f32(RECENCY**distance), f32(SLOW_RECENCY**distance)

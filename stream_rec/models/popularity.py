@@ -10,6 +10,7 @@ from stream_rec.jit import Record, f32, inner, kernel
 from stream_rec.models import trend
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.factored import USUAL_STARS
+from stream_rec.models.simd import prefetch_rows
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
@@ -133,6 +134,7 @@ def _describe(
 @inner
 def _traits(items: np.ndarray, stream: Record, rows: np.ndarray, out: np.ndarray) -> None:
     log_trend, mean, age, stage = out
+    prefetch_rows(items, rows)
     for at, row in enumerate(rows):
         item = items[row]
         log_trend[at] = np.log(f32(trend.trend_of(item, stream)))

@@ -1,4 +1,4 @@
-"""Vector arithmetic on the fields of rows.
+"""What numba does not do by itself: vector arithmetic on the fields of rows, and prefetching.
 
 numba unrolls a short loop of known length and then leaves it scalar, several times slower.
 """
@@ -6,8 +6,14 @@ numba unrolls a short loop of known length and then leaves it scalar, several ti
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+
+from stream_rec.jit import inner
+from stream_rec.state.ragged import Pool
+
+CACHE_LINE = 64  # bytes
 
 
 @intrinsic
@@ -64,10 +70,24 @@ def prefetch(typing: Any, record: Any) -> Any:
     """Start loading a record into the CPU's cache, so that several loads overlap."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
+        start = builder.bitcast(arguments[0], ir.IntType(8).as_pointer())
         hints = [ir.IntType(32)(hint) for hint in (0, 3, 1)]  # to be read, kept close, data
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (start, *hints)])
         call = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(call, [address, *hints])
+        for offset in [*range(0, record.size - 1, CACHE_LINE), record.size - 1]:
+            builder.call(call, [builder.gep(start, [ir.IntType(64)(offset)]), *hints])
 
     return numba.void(record), emit
+
+
+@inner
+def prefetch_rows(table: np.ndarray, rows: np.ndarray) -> None:
+    for row in rows:
+        prefetch(table[row])
+
+
+@inner
+def prefetch_cells(pool: Pool, rows: np.ndarray) -> None:
+    """The start of each ragged row; the CPU follows on by itself."""
+    for row in rows:
+        prefetch(pool.cells[pool.spans[row].start])

@@ -11,6 +11,7 @@ with weights w fitted online (by EM) to whichever half-lives predict this stream
 import numpy as np
 
 from stream_rec.jit import Record, distinct, f32, inner, kernel, roughly_descending
+from stream_rec.models.simd import prefetch_rows
 
 HALF_LIVES = np.array([2**6, 2**9, 2**12, 2**15, 2**19])  # events
 HORIZONS = len(HALF_LIVES)
@@ -77,6 +78,7 @@ def _decayed(item: Record, stream: Record, horizon: int) -> float:
 @kernel
 def trends_of(items: np.ndarray, stream: Record, rows: np.ndarray) -> np.ndarray:
     trends = np.empty(len(rows), np.float32)
+    prefetch_rows(items, rows)
     for at, row in enumerate(rows):
         trends[at] = trend_of(items[row], stream)
     return trends

@@ -13,7 +13,7 @@ import numpy as np
 from stream_rec.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import Places, gather
-from stream_rec.models.simd import prefetch
+from stream_rec.models.simd import prefetch, prefetch_cells
 from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query
@@ -26,7 +26,8 @@ STALENESS = 0.993  # of a rater's weight, for each later rater of the item
 NEIGHBOURS = 48
 CLOSEST = 8
 REACH = 300  # how far from the match a long history is read, either way
-NEARBY = 32  # and how far it proposes
+FETCHED = 16  # cells of each that are asked for at once, so that the waits overlap
+NEARBY = 32  # how far from the match it proposes
 NEARNESS = 0.95  # of a vote, for each step from the match
 BEHIND = 0.6  # of a vote for an item before the match
 NEXT = 4  # steps after the match
@@ -153,6 +154,7 @@ def _find_neighbours(raters: Pool, query: Query) -> np.ndarray:
     most = MATCHED * RATERS
     users, positions = np.empty(most, np.int32), np.empty(most, np.int32)
     weights, count = np.empty(most, np.float32), 0
+    prefetch_cells(raters, query.recent[:MATCHED])
     for back, item in enumerate(query.recent[:MATCHED]):
         weight = f32(RECENCY ** query.distances[back])
         for rater in cells_of(raters, item)[::-1]:
@@ -193,9 +195,9 @@ def _compare(
     hits, times = np.empty(2 * REACH + 2, np.int32), np.empty(len(neighbours))
     for neighbour in neighbours:
         prefetch(totals[neighbour.user])
-        prefetch(
-            histories.cells[histories.spans[neighbour.user].start + _window(neighbour, REACH)[0]]
-        )
+        start = histories.spans[neighbour.user].start + _window(neighbour, REACH)[0]
+        for ahead in range(0, FETCHED, 2):
+            prefetch(histories.cells[start + ahead])
     for number, neighbour in enumerate(neighbours):
         start, match = _window(neighbour, REACH)
         theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
