@@ -9,7 +9,7 @@ from stream_rec.checks import Id
 from stream_rec.models.factors import BiasSVD
 from stream_rec.ranker import Ranked, Wish
 from stream_rec.recommender import Recommender
-from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.store import lists, reader
 from stream_rec.store.connection import Command, Store
@@ -29,10 +29,9 @@ class Lists:
         self._factors = online[-1] if online else None
 
     def top(self, user: int) -> Iterator[Command]:
-        query, ids = self._engine.history.query(user), self._items.values
+        query = self._engine.history.query(user)
         top = self._ranker.top(query, _WISH)
-        reasons = self._ranker.reasons(query, top.items).tolist()
-        because = [tuple([ids[row] for row in rows if row != NOWHERE]) for rows in reasons]
+        because = self._ranker.reasons(query, top.items)
         profile = Profile(*self._named(top), because, self._terms(query), bool(len(query.recent)))
         return lists.put_top(self._keys, self._users.values[user], profile)
 
