@@ -1,6 +1,6 @@
 """Recall of the lists in Redis, beside the same replay in one process.
 
-    python benchmarks/live_recall.py SOURCE [--learners 1 3] [--limit N]
+    python benchmarks/live_recall.py SOURCE [--learners 1 3] [--limit N] [--every K]
 
 Before each list is read, the client waits for all earlier events. The trainer runs beside the
 learners; several learners run on a Redis Cluster.
@@ -36,16 +36,19 @@ def main():
     parser.add_argument("source")
     parser.add_argument("--learners", type=int, nargs="+", default=[1, 3])
     parser.add_argument("--limit", type=int)
+    parser.add_argument("--every", type=int, default=1)
     args = parser.parse_args()
     data = read_ratings(args.source, quiet=True)
     os.environ["STREAM_REC_SCALE"] = "{},{}".format(*data.scale)
-    in_process = replay(data, limit=args.limit).recall_liked
+    in_process = replay(data, limit=args.limit, every=args.every).recall_liked
     row("recall@10 of liked items, in one process", f"{in_process:.4f}")
     for count in args.learners:
         with rig(cluster=count > 1) as live:
             live.learners(count, partitions=count)
             live.start("train", "--every", 60)
-            recall = replay(data, Live(live.client), limit=args.limit).recall_liked
+            recall = replay(
+                data, Live(live.client), limit=args.limit, every=args.every
+            ).recall_liked
         row(f"from Redis, learners: {count}", f"{recall:.4f} ({recall / in_process:.1%})")
 
 

@@ -1,9 +1,10 @@
 """One learner's speed: catching up, event to list, reads, and idling.
 
-    python benchmarks/live_speed.py SOURCE [--rate 1000] [--seconds 20]
+    python benchmarks/live_speed.py SOURCE [--rate 1000] [--seconds 10]
 
-The file's last events are held back, shuffled so that they come from many users, and sent at
-`--rate` once the learner has caught up with the rest and a blender is serving.
+The file's last events are held back, and sent once the learner has caught up with the rest and a
+blender is serving. First they go as they happened, a user's events in bursts; then shuffled, so
+that nearly every event needs a list of its own, at `--rate` and at half of it.
 """
 
 import argparse
@@ -79,7 +80,7 @@ def watch(deployment, users, end):
     return offsets, times, reads
 
 
-def under_traffic(live, events, rate):
+def under_traffic(live, events, rate, order):
     users = [event.user for event in events]
     end = Checkpoint(Store(live.deployment), 0).head().listed + len(events)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
@@ -88,7 +89,10 @@ def under_traffic(live, events, rate):
         sends = send(live.client, events, rate)
         offsets, times, reads = watched.result()
     delays = [times[bisect_left(offsets, offset)] - due for due, offset in sends]
-    for label, times in ((f"event to list at {rate:,}/s", delays), ("recommend meanwhile", reads)):
+    for label, times in (
+        (f"event to list, {order}, {rate:,}/s", delays),
+        ("recommend meanwhile", reads),
+    ):
         p50, p99 = (1000 * percentile(times, percent) for percent in (50, 99))
         row(f"{label}, ms", f"p50 {p50:.2f}, p99 {p99:.2f}")
 
@@ -96,10 +100,10 @@ def under_traffic(live, events, rate):
 def idling(learner):
     """After the lists that the traffic made stale have been refreshed."""
     share = 1.0
-    for _ in range(30):
+    for _ in range(15):
         before = cpu_seconds(learner)
         time.sleep(4)
-        if (share := (cpu_seconds(learner) - before) / 4) < 0.05:
+        if (share := (cpu_seconds(learner) - before) / 4) < 0.02:
             break
     row("idle learner, share of a core", f"{share:.1%}")
 
@@ -108,16 +112,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("--rate", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--seconds", type=int, default=10)
     args = parser.parse_args()
-    events, held = read_events(args.source), args.rate * args.seconds
+    events, each = read_events(args.source), args.rate * args.seconds
     with rig() as live:
-        learner = catching_up(live, events[:-held])
+        learner = catching_up(live, events[: -2 * each])
         live.run("train", "--once")
         row("blender", live.client.status().blender)
-        later = random.Random(0).sample(events[-held:], held)
+        bursts, mixed = events[-2 * each : -each], random.Random(0).sample(events[-each:], each)
         del events
-        under_traffic(live, later, args.rate)
+        under_traffic(live, bursts, args.rate, "in order")
+        under_traffic(live, mixed[: each // 3], args.rate // 2, "shuffled")
+        under_traffic(live, mixed[each // 3 :], args.rate, "shuffled")
         idling(learner)
 
 

@@ -5,6 +5,7 @@ python benchmarks/parts.py shapes
 """
 
 import argparse
+from dataclasses import replace
 
 from stream_rec.replay import replay
 from stream_rec.replay.generate import SHAPES, generate
@@ -24,9 +25,11 @@ def models(source, every):
         print(f"| {label} | {result.recall_liked:.3f} | {result.rmse:.3f} |", flush=True)
 
 
-def shapes(every):
+def shapes(every, events):
     print("| Generated stream | Blend | Trending | Best single model |\n|---|---|---|---|")
     for name, shape in SHAPES.items():
+        part = events / shape.events
+        shape = replace(shape, events=events, users=int(part * shape.users), days=part * shape.days)
         result = replay(generate(shape), every=every)
         singles = {k: v.recall_liked for k, v in result.baselines.items() if v.recall_liked}
         trending = singles.pop("trending")
@@ -40,8 +43,9 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["models", "shapes"])
     parser.add_argument("source", nargs="?")
     parser.add_argument("--every", type=int, default=5, help="score one list in so many")
+    parser.add_argument("--events", type=int, default=30_000, help="of a generated stream")
     args = parser.parse_args()
     if args.what == "models":
         models(args.source, args.every)
     else:
-        shapes(args.every)
+        shapes(args.every, args.events)

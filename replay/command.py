@@ -35,7 +35,7 @@ def replay(
 
     if "scale" in chosen:
         Settings.of(**chosen)  # refuse a bad scale before the reader refuses rows by it
-    _check_outputs([path for path in (report, save) if path], inputs=[source, items])
+    check_outputs([path for path in (report, save) if path], inputs=[source, items])
     data = read_ratings(source, columns, chosen.get("scale"), date_order)
     frame = read_items(items) if items else None
     titles = read_items(data.catalogue) if save and data.catalogue and not items else None
@@ -64,7 +64,7 @@ def replay(
         print(f"Saved the model to {save}", file=sys.stderr)
 
 
-def _check_outputs(outputs: list[Path], inputs: list[str | None]) -> None:
+def check_outputs(outputs: list[Path], inputs: list[str | None]) -> None:
     """Fail now, not after the replay."""
     taken = {Path(path).resolve() for path in inputs if path}
     for path in outputs:

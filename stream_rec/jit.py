@@ -33,12 +33,8 @@ def _cache_folder() -> Path:
 _CACHE = _cache_folder()
 
 
-# Sums may be reordered for SIMD; NaN keeps its meaning.
-_OPTIONS = {
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+# No fastmath: with it, freshly compiled code and the same code from the cache round differently.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inner(function: F) -> F:
@@ -100,29 +96,6 @@ def chance(seed: int, number: int) -> float:
 def bucket_of(item: int, buckets: int) -> int:
     """Spread item rows over a number of buckets (Fibonacci hashing)."""
     return (((item * 0x9E3779B1) & 0xFFFFFFFF) * buckets) >> 32
-
-
-@inner
-def dot(a: np.ndarray, b: np.ndarray) -> Any:
-    total = f32(0)
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return total
-
-
-@inner
-def add_scaled(target: np.ndarray, scale: Any, source: np.ndarray) -> None:
-    """target += scale · source"""
-    factor = f32(scale)
-    for k in range(len(target)):
-        target[k] += factor * source[k]
-
-
-@inner
-def rescale(target: np.ndarray, scale: Any) -> None:
-    factor = f32(scale)
-    for k in range(len(target)):
-        target[k] *= factor
 
 
 @inner

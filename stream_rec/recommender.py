@@ -183,7 +183,7 @@ class Recommender(Verbs):
         return self.ranker.versions.retrains
 
     def importance(self) -> dict[str, float]:
-        """Each feature's share in the blender's gain, greatest first."""
+        """How much each feature moves the blender's scores, as shares, greatest first."""
         shares = self.ranker.versions.current.importance.tolist()
         named = zip(self.ranker.describer.names, shares, strict=True)
         return {name: share for name, share in sorted(named, key=lambda pair: -pair[1]) if share}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from stream_rec.jit import dot, kernel
+from stream_rec.jit import kernel
 from stream_rec.models.refitted import with_values
 from stream_rec.models.svd import less_biases, strongest_directions
 from stream_rec.recommender import Recommender
@@ -153,7 +153,7 @@ def _dots(starts: np.ndarray, columns: np.ndarray, rows: np.ndarray, held: np.nd
     found = np.empty(len(columns), np.float32)
     for row in range(len(rows)):
         for cell in range(starts[row], starts[row + 1]):
-            found[cell] = dot(rows[row], held[columns[cell]])
+            found[cell] = rows[row] @ held[columns[cell]]
     return found
 
 

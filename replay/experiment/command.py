@@ -11,7 +11,7 @@ import typer
 from stream_rec.options import Json, with_settings
 from stream_rec.settings import Settings
 
-from ..command import _check_outputs
+from ..command import check_outputs
 from ..reader import options
 
 # Every user is scored against every item, many times over.
@@ -40,8 +40,8 @@ def experiment(
     from .run import Experiment
 
     if not find_spec("sklearn"):
-        raise ValueError("LDA needs scikit-learn: pip install 'stream-rec[experiment]'")
-    _check_outputs([report] if report else [], inputs=[source, items])
+        raise ValueError("LDA needs scikit-learn: pip install scikit-learn")
+    check_outputs([report] if report else [], inputs=[source, items])
     file = read_ratings(source, columns, chosen.get("scale"), date_order)
     if (count := min(file.count, limit)) > MOST_RATINGS:
         raise ValueError(f"the experiment takes at most {MOST_RATINGS:,} events: use --limit")

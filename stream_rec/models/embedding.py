@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_rec.jit import Record, f32, fill, inner, kernel, scramble
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.models.simd import mix, prefetch_rows, product
+from stream_rec.models.simd import dot, mix, prefetch_rows
 from stream_rec.state.history import QUERY_DEPTH, Query
 from stream_rec.state.tables import Fixed
 
@@ -126,10 +126,10 @@ def move_targets(targets: np.ndarray, stream: Record, item: int, seed: int, work
         choices[k] = stream.items[(draw * min(stream.events, MEMORY)) >> 31]
     prefetch_rows(targets, choices)
     for k, choice in enumerate(choices):
-        errors[k] = product(pooled.vector, targets[choice].vector)
+        errors[k] = dot(pooled.vector, targets[choice].vector)
     _softmax_errors(errors)
     fill(gradient.vector, 0)
-    pooled.squares = product(pooled.vector, pooled.vector)
+    pooled.squares = dot(pooled.vector, pooled.vector)
     for k, choice in enumerate(choices):
         mix(1, gradient.vector, errors[k], targets[choice].vector)
         _adagrad(targets[choice], errors[k], pooled)
@@ -151,7 +151,7 @@ def _softmax_errors(affinities: np.ndarray) -> None:
 @inner
 def move_sources(sources: np.ndarray, recent: np.ndarray, work: Scratch) -> None:
     gradient = work.gradient[0]
-    gradient.squares = product(gradient.vector, gradient.vector)
+    gradient.squares = dot(gradient.vector, gradient.vector)
     for k, item in enumerate(recent):
         _adagrad(sources[item], work.weights[k], gradient)
 
@@ -185,4 +185,4 @@ def _describe(
     ):
         pool(pooled_rows, recent[:depth], distances, recency, work)
         for at, item in enumerate(items):
-            values[at] = product(work.pooled[0].vector, scored_rows[item].vector)
+            values[at] = dot(work.pooled[0].vector, scored_rows[item].vector)

@@ -13,12 +13,12 @@ from collections import Counter
 import numpy as np
 
 from stream_rec import limits
-from stream_rec.jit import Record, dot, f32, fill, inner, kernel
+from stream_rec.jit import Record, f32, fill, inner, kernel
 from stream_rec.models.base import Candidates, Context, Votes
 from stream_rec.models.factored import LATENT, Factored
 from stream_rec.models.factors import BiasSVD, Rules, Tables, item_step, learn_bias, user_step
 from stream_rec.models.optimisers import descend
-from stream_rec.models.simd import mix
+from stream_rec.models.simd import dot, mix
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
@@ -92,13 +92,15 @@ def _gather(
     """The terms that do not involve the user. Leaves Σ vₐxₐ of the same features in `total`."""
     fill(total, 0)
     mix(1, total, f32(present), item.vector)
-    linear, squares = item.bias, dot(total, total)
+    linear, squares = item.bias, present * dot(item.vector, item.vector)
     for slot in label.slots[: label.count]:
         category, x = categories[slot], f32(1 / label.count)
         mix(1, total, x, category.vector)
         linear += x * category.bias
         squares += x * x * dot(category.vector, category.vector)
-    return linear + (dot(total, total) - squares) / 2
+    for value in total:
+        squares -= value * value
+    return linear - squares / 2
 
 
 @inner

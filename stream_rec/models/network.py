@@ -17,7 +17,7 @@ from stream_rec.models.base import Candidates, Context
 from stream_rec.models.embedding import POOLED, RECENCY, WIDTH, Embedding, Scratch
 from stream_rec.models.factored import USUAL_STARS
 from stream_rec.models.optimisers import Optimiser, descend, weights
-from stream_rec.models.simd import mix, product
+from stream_rec.models.simd import dot, mix
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
@@ -119,17 +119,17 @@ def _forward(
     for k, item in enumerate(recent):
         mix(1, seen.inputs[WIDTH:MEAN], work.weights[k], labels[item].marks)
     for at in range(HIDDEN):
-        seen.hidden[at] = max(product(units[at].into.vector, seen.inputs), 0)
+        seen.hidden[at] = max(dot(units[at].into.vector, seen.inputs), 0)
         mix(1, user.vector, seen.hidden[at], units[at].out.vector)
 
 
 @inner
 def _backward(optimiser: Optimiser, units: np.ndarray, seen: Record, gradient: Record) -> None:
     """Move the layers, and turn the gradient by the user's vector into the gradient by h."""
-    sizes = product(gradient.vector, gradient.vector) * product(seen.inputs, seen.inputs)
+    sizes = dot(gradient.vector, gradient.vector) * dot(seen.inputs, seen.inputs)
     clipped = min(STEEPEST / np.sqrt(sizes), 1)
     for at in range(HIDDEN):
-        seen.errors[at] = product(units[at].out.vector, gradient.vector) * (seen.hidden[at] > 0)
+        seen.errors[at] = dot(units[at].out.vector, gradient.vector) * (seen.hidden[at] > 0)
         if seen.hidden[at]:
             descend(optimiser, units[at].out, clipped * seen.hidden[at], gradient.vector)
     for at in range(HIDDEN):
@@ -153,4 +153,4 @@ def _describe(
     _habits(query.recent_stars[:POOLED], len(query.cells), passes[0])
     _forward(labels, units, recent, passes[0], work)
     for at, item in enumerate(items):
-        out[0, at] = product(work.pooled[0].vector, targets[item].vector)
+        out[0, at] = dot(work.pooled[0].vector, targets[item].vector)

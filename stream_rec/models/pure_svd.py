@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from stream_rec.jit import Record, f32, kernel, numbered, one_thread
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.models.simd import mix, product
+from stream_rec.models.simd import dot, mix
 from stream_rec.state.cells import MET
 from stream_rec.state.history import CHUNK, Query
 from stream_rec.state.ragged import Pool, cells_of
@@ -129,7 +129,7 @@ def _describe(
         for k in range(RANK):
             folded.vector[k] *= streams[0].shrinkage[k]
         for at, item in enumerate(items):
-            out[row, at] = product(folded.vector, rows[item].vector)
+            out[row, at] = dot(folded.vector, rows[item].vector)
     for at in range(len(items)):
         out[0, at] = np.log(max(out[0, at], f32(0)) + f32(LEAST_SHARE))
         out[1, at] = np.log(max(out[1, at], f32(0)) + f32(LEAST_SHARE / 2))

@@ -3,6 +3,7 @@
 numba unrolls a short loop of known length and then leaves it scalar, several times slower.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -18,51 +19,55 @@ CACHE_LINE = 64  # bytes
 
 @intrinsic
 def mix(typing: Any, kept: Any, target: Any, scale: Any, source: Any) -> Any:
-    """target = kept · target + scale · source
-
-    Both are contiguous float32. The length is the target's if that is a row's field, else the
-    source's, which then must be one.
-    """
-    width = (target if isinstance(target, numba.types.NestedArray) else source).nitems
-    lanes = ir.VectorType(ir.FloatType(), width)
+    """target = kept · target + scale · source"""
+    lanes = _lanes(target, source)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def address(at: int) -> Any:
-            array = context.make_array(signature.args[at])(context, builder, values[at])
-            return builder.bitcast(array.data, lanes.as_pointer())
-
         def term(at: int) -> Any:
             first = builder.insert_element(lanes(None), values[at], ir.IntType(32)(0))
-            factor = builder.shuffle_vector(
-                first, first, ir.VectorType(ir.IntType(32), width)(None)
-            )
-            return builder.fmul(factor, builder.load(address(at + 1), align=4, typ=lanes))
+            address = _address(context, builder, signature.args[at + 1], values[at + 1], lanes)
+            factor = _pick(builder, first, [0] * lanes.count)
+            return builder.fmul(factor, builder.load(address, align=4, typ=lanes))
 
-        builder.store(builder.fadd(term(0), term(2)), address(1), align=4)
+        address = _address(context, builder, target, values[1], lanes)
+        builder.store(builder.fadd(term(0), term(2)), address, align=4)
 
     return numba.void(numba.float32, target, numba.float32, source), emit
 
 
 @intrinsic
-def product(typing: Any, first: Any, second: Any) -> Any:
-    """The dot product of two float32 fields of one length."""
-    lanes = ir.VectorType(ir.FloatType(), first.nitems)
+def dot(typing: Any, first: Any, second: Any) -> Any:
+    """Summed by halves, in an order that is the same on every CPU."""
+    lanes = _lanes(first, second)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arrays = (context.make_array(first)(context, builder, value) for value in values)
-        loaded = (
-            builder.load(builder.bitcast(a.data, lanes.as_pointer()), align=4, typ=lanes)
-            for a in arrays
-        )
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), lanes])
-        total = builder.module.declare_intrinsic(
-            f"llvm.vector.reduce.fadd.v{lanes.count}f32", fnty=kind
-        )
-        return builder.call(
-            total, [ir.FloatType()(0), builder.fmul(*loaded)], fastmath=("reassoc",)
-        )
+        pairs = zip(signature.args, values, strict=True)
+        addresses = (_address(context, builder, *pair, lanes) for pair in pairs)
+        terms = builder.fmul(*(builder.load(at, align=4, typ=lanes) for at in addresses))
+        while (count := terms.type.count) > 1:
+            half = 1 << (count - 1).bit_length() - 1
+            upper = [min(at, count) for at in range(half, 2 * half)]  # lane `count` is a zero
+            terms = builder.fadd(_pick(builder, terms, range(half)), _pick(builder, terms, upper))
+        return builder.extract_element(terms, ir.IntType(32)(0))
 
-    return numba.float32(first, first), emit
+    return numba.float32(first, second), emit
+
+
+def _lanes(*vectors: Any) -> Any:
+    """All are contiguous float32. One must be a row's field, and it gives the length."""
+    field = next(vector for vector in vectors if isinstance(vector, numba.types.NestedArray))
+    return ir.VectorType(ir.FloatType(), field.nitems)
+
+
+def _address(context: Any, builder: Any, kind: Any, value: Any, lanes: Any) -> Any:
+    array = context.make_array(kind)(context, builder, value)
+    return builder.bitcast(array.data, lanes.as_pointer())
+
+
+def _pick(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    """These lanes of the vector, which goes on with zeros."""
+    mask = ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+    return builder.shuffle_vector(vector, vector.type(None), mask)
 
 
 @intrinsic
