@@ -30,6 +30,7 @@ from .shard import Changes, Shard
 ROUND = 48  # lists in a round
 ROUND_BEHIND = 8  # under a backlog, where learning goes first
 ROUND_SPARE = 8
+ACTIVE = 1_000  # of the users who acted last, so many may jump the queue
 SPARE_SHARE = 0.25  # of the time, at most
 REFRESHES = 4  # lists that each event earns for spare time
 YOUNG = 20  # users; until so many have met an item, each changes its neighbours a lot
@@ -54,6 +55,7 @@ class Publisher:
         self._shards, self._state, self._lists = shards, shard.state, Lists(shard.model, store)
         self._keeps_items = ITEM_SHARD in checkpoints
         self._owed: OrderedDict[int, int] = OrderedDict()  # with the round since which
+        self._active: deque[int] = deque(maxlen=ACTIVE)
         self._soon: OrderedDict[int, None] = OrderedDict()
         self._marks: deque[Mark] = deque()
         self._counts = self._met_by().copy()  # of each item, when it was last owed a list
@@ -90,6 +92,7 @@ class Publisher:
         events = np.concatenate(changes.events) if changes.events else None
         touched = [] if events is None else list(dict.fromkeys(events["user"].tolist()))
         self.owe(touched)
+        self._active.extend(touched)
         self._owe_items(changes)
         if changes.described and self._keeps_items:
             self._publish_catalogue(changes.described)
@@ -148,10 +151,14 @@ class Publisher:
         self._met.update(met.tolist())
 
     def _take_owed(self, most: int) -> list[int]:
-        """From both ends: the oldest hold up tokens, and the newest are users who are active."""
-        return [
-            self._owed.popitem(last=bool(at % 2))[0] for at in range(min(most, len(self._owed)))
-        ]
+        """Half for the users who acted last, however long the queue; then the oldest, which hold
+        up tokens."""
+        due: list[int] = []
+        while self._active and len(due) < most // 2:
+            if self._owed.pop(user := self._active.pop(), None) is not None:
+                due.append(user)
+        oldest = range(min(most - len(due), len(self._owed)))
+        return due + [self._owed.popitem(last=False)[0] for _ in oldest]
 
     def _publish_catalogue(self, items: list[int]) -> None:
         for item in self._lists.publish_listings(items := self._listed(items)):
