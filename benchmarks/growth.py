@@ -41,10 +41,10 @@ def learn(path, blend):
     frame, rec = dict(np.load(path)), Recommender(blend=blend)
     each = seconds(rec.learn_many, frame) / len(frame["user"])
     asked = np.median([seconds(rec.recommend, user) for user in frame["user"][-2000:].tolist()])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # kilobytes on Linux
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # KiB on Linux
     return (
         f"{len(frame['user']):>11,} events {len(rec.users()):>10,} users  blend={blend!s:<6}"
-        f"{1e6 * each:6.1f} µs an event {1e3 * asked:6.2f} ms a list {peak:6.2f} GiB"
+        f"{1e6 * each:6.1f} µs an event {1e3 * asked:6.2f} ms a list {peak:6.2f} GB"
     )
 
 

@@ -38,7 +38,7 @@ class Ratings(NamedTuple):
 def ratings(frame: Any, scale: Scale) -> Ratings:
     """Check every row. An empty rating cell is a view, and an empty timestamp is now."""
     columns = _columns(frame, required=("user", "item"), optional=("rating", "timestamp"))
-    blank = np.full(len(columns["user"]), np.nan)
+    blank = np.broadcast_to(np.nan, len(columns["user"]))
     users, items = _ids("user", columns["user"]), _ids("item", columns["item"])
     values = _ratings(columns.get("rating", blank), scale)
     times = _times(columns.get("timestamp", blank))

@@ -79,18 +79,7 @@ class Recommender(Verbs):
                 self.engine.forget(user)
 
     def learn_many(self, frame: Any) -> None:
-        ratings = frames.ratings(frame, self.settings.scale)
-        self.flush()
-        users, items = self._users.add_all(*ratings.users), self._items.add_all(*ratings.items)
-        for start in range(0, len(ratings.times), SLICE):
-            part = slice(start, start + SLICE)
-            events = np.empty(len(ratings.times[part]), EVENT)
-            events["user"] = users[ratings.users.codes[part]]
-            events["item"] = items[ratings.items.codes[part]]
-            events["stars"] = to_stars(ratings.ratings[part], self.settings.scale)
-            events["action"] = np.where(np.isnan(events["stars"]), VIEW, RATE)
-            events["time"] = ratings.times[part]
-            self._learn(events, following=len(ratings.times) - start - len(events))
+        self._learn_columns(frames.ratings(frame, self.settings.scale))
         self._retrain_if_due()
 
     def flush(self) -> None:
@@ -218,6 +207,19 @@ class Recommender(Verbs):
         self._waiting.append((self._users.add(user), self._items.add(item), stars, action, when))
         if len(self._waiting) >= self._most_waiting:
             self.flush()
+
+    def _learn_columns(self, ratings: frames.Ratings) -> None:
+        self.flush()
+        users, items = self._users.add_all(*ratings.users), self._items.add_all(*ratings.items)
+        for start in range(0, len(ratings.times), SLICE):
+            part = slice(start, start + SLICE)
+            events = np.empty(len(ratings.times[part]), EVENT)
+            events["user"] = users[ratings.users.codes[part]]
+            events["item"] = items[ratings.items.codes[part]]
+            events["stars"] = to_stars(ratings.ratings[part], self.settings.scale)
+            events["action"] = np.where(np.isnan(events["stars"]), VIEW, RATE)
+            events["time"] = ratings.times[part]
+            self._learn(events, following=len(ratings.times) - start - len(events))
 
     def _learn(self, events: np.ndarray, following: int = 0) -> None:
         if self.settings.blend:

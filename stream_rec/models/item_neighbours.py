@@ -22,7 +22,7 @@ from stream_rec.state.tables import Fixed
 
 DECAY = 0.85  # of a pair's weight, for each step between its items
 RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
-SLOW_RECENCY = 0.93
+SLOW_RECENCY = 0.93  # the same for a second view, and for the reasons
 NEAR = 10  # the latest items, which propose
 FAR = 32  # and those that describe
 BACKWARD = 0.6  # how much a backward count says about what comes next
@@ -303,9 +303,8 @@ def _explain(pool: Pool, traffic: np.ndarray, query: Query, items: np.ndarray) -
             start, end = _bucket(pool.spans[recent[back]], item)
             for at in range(start, end):
                 if pool.cells[at].item == item:
-                    flows[back] = _say(traffic[recent[back]], query.distances[back]) * _flow(
-                        pool.cells[at]
-                    )
+                    say = SLOW_RECENCY ** query.distances[back] * _say(traffic[recent[back]], 0)
+                    flows[back] = say * _flow(pool.cells[at])
         for place in range(REASONS):
             strongest, row[place] = 0, NOWHERE
             for back in range(len(flows)):

@@ -45,7 +45,7 @@ class Ragged(Table):
         self._copy(cells, starts, cells, spans["start"][order], spans["size"][order])
         spans["start"][order] = starts
         used[0] = live = capacities.sum()
-        room = max(wanted, live // 4, 2 * capacities.max(initial=0)) + LEAST_ROOM
+        room = max(wanted, live // 8, 2 * capacities.max(initial=0)) + LEAST_ROOM
         if len(cells) - live < room:
             self.pool = self.pool._replace(cells=extended(cells[:live], live + 2 * room))
 

@@ -37,8 +37,8 @@ class Vocabulary(Objects):
 
     def add_all(self, ids: list[Id], codes: np.ndarray) -> np.ndarray:
         """Each id's row. New ones are added in the order in which `codes` first points at them."""
-        first_at = np.empty(len(ids), np.int64)
-        first_at[codes[::-1]] = np.arange(len(codes))[::-1]
+        first_at = np.empty(len(ids), np.uint32)
+        first_at[codes[::-1]] = np.arange(len(codes), dtype=np.uint32)[::-1]
         rows, order = np.empty(len(ids), np.int32), first_at.argsort()
         rows[order] = [self.add(ids[code]) for code in order.tolist()]
         return rows
