@@ -39,8 +39,10 @@ class Chaos(threading.Thread):
     def run(self):
         draw = random.Random(1)
         while not self.done.wait(draw.uniform(0.5, 1.5) * FAULT_SECONDS):
-            for _, process in self.workers:
-                assert process.poll() is None, process.log()[-2000:]
+            for at, (_, process) in enumerate(self.workers):
+                if process.poll() is not None:  # as one does that starts while a service is down
+                    assert "Traceback" not in process.log(), process.log()[-2000:]
+                    self.restart(at)
             name = draw.choice(["learner", "trainer", "kafka", "redis"])
             self.kills[name] += 1
             if name in ("kafka", "redis"):
@@ -50,8 +52,12 @@ class Chaos(threading.Thread):
             else:
                 at = draw.choice([at for at, (kind, _) in enumerate(self.workers) if kind == name])
                 self.workers[at][1].crash()
-                command = ["consume"] if name == "learner" else ["train", "--every", 60]
-                self.workers[at] = name, self.live.start(*command)
+                self.restart(at)
+
+    def restart(self, at):
+        name, _ = self.workers[at]
+        command = ["consume"] if name == "learner" else ["train", "--every", 60]
+        self.workers[at] = name, self.live.start(*command)
 
     def megabytes(self):
         """The largest learner's resident memory, and Redis's data."""
@@ -101,7 +107,7 @@ def main():
                 with suppress(OSError):  # what it measures may be dead just now
                     peaks[quarter] = tuple(map(max, peaks[quarter], chaos.megabytes()))
                 sampled = time.monotonic()
-        assert chaos.is_alive(), "a process ended that was not killed"
+        assert chaos.is_alive(), "a process crashed by itself"
         chaos.done.set()
         chaos.join()
         live.run("consume", "--until-idle")

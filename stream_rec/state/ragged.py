@@ -13,6 +13,7 @@ from stream_rec.state.tables import Owner, Packed, Table, extended
 
 SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])
 LEAST_ROOM = 4096  # cells
+RESERVE = 3  # times the pool: untouched memory is free, and a copy holds the cells twice
 
 
 class Pool(NamedTuple):
@@ -26,7 +27,8 @@ class Pool(NamedTuple):
 class Ragged(Table):
     def __init__(self, owner: Owner, cell: np.dtype) -> None:
         super().__init__(owner, f"many {cell}")
-        self.pool = Pool(np.zeros(0, SPAN), np.zeros(LEAST_ROOM, cell), np.zeros(1, np.int64))
+        self._reserve = np.zeros(LEAST_ROOM, cell)  # the pool is the start of this
+        self.pool = Pool(np.zeros(0, SPAN), self._reserve, np.zeros(1, np.int64))
 
     def __getitem__(self, row: int) -> np.ndarray:
         start, size, _ = self.pool.spans[row].item()
@@ -47,7 +49,9 @@ class Ragged(Table):
         used[0] = live = capacities.sum()
         room = max(wanted, live // 8, 2 * capacities.max(initial=0)) + LEAST_ROOM
         if len(cells) - live < room:
-            self.pool = self.pool._replace(cells=extended(cells[:live], live + 2 * room))
+            if (length := live + 2 * room) > len(self._reserve):
+                self._reserve = extended(cells[:live], RESERVE * length)
+            self.pool = self.pool._replace(cells=self._reserve[:length])
 
     def dump(self, rows: np.ndarray) -> Packed:
         spans, cells = self.pool.spans[rows], self.pool.cells
