@@ -218,7 +218,7 @@ class Client(Verbs):
 
 
 def _texts(field: str, ids: Iterable[Id]) -> list[str]:
-    return [] if type(ids) is tuple and not ids else list(map(str, checks.check_ids(field, ids)))
+    return list(map(str, checks.check_ids(field, ids)))
 
 
 def _wish(n: int, exclude: Iterable[Id], category: str | None) -> Wish:
