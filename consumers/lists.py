@@ -80,6 +80,20 @@ class Lists:
             self._store.batch(c for pair in changed for c in lists.put_listing(self._keys, *pair))
         return [self._items.find(it.item) for it, was in changed if was and was.hidden != it.hidden]
 
+    def mend_charts(self) -> None:
+        """Correct the hidden set, and take out of each chart the items that do not belong there."""
+        keys, catalogue = self._keys, self._engine.catalogue
+        rows, hidden = np.arange(self._items.count), catalogue.status.rows["hidden"]
+        categories = self._store.suffixes(keys.category(""))
+        charts = {keys.category(name): catalogue.members(name) for name in categories}
+        for chart, members in (charts | {keys.trending: rows}).items():
+            (stored,) = reader.leaders(self._store, [chart], 0)
+            strays = set(stored).difference(map(str, self._ids(members[~hidden[members]])))
+            self._store.batch(("ZREM", chart, item) for item in strays)
+        wanted = set(map(str, self._ids(rows[hidden[rows]])))
+        wrong = wanted ^ {item.decode() for item in self._store.call("SMEMBERS", keys.hidden)}
+        self._store.batch(lists.put_hidden(keys, item, item in wanted) for item in wrong)
+
     def neighbours(self, item: int) -> list[int]:
         return self._ranker.similar(item, _WISH).items.tolist()
 

@@ -62,6 +62,7 @@ class Publisher:
         self._refreshes, self._cursor, self._spare_from = 0, 0, 0.0
         self._met: set[int] = set()  # items whose trends have risen since they were written
         self._charted_at = 0.0
+        self._doubts_charts = False
         self._reported: object = None
         self.round = 0
         self.finished_round = 0  # the lists reflect this round and all before
@@ -121,14 +122,19 @@ class Publisher:
         """Raise `Fenced` if replaced, and take over what a learner before us has spoiled."""
         for checkpoint in self._checkpoints.values():
             checkpoint.report({}, leaving)
-            for name in () if leaving else checkpoint.take_redo():
-                id = name.partition(b":")[2].decode()
-                if not name.startswith(USER):
-                    self._shard.changes.described += {self._state.items.find(id)} - {UNKNOWN}
-                elif (user := self._state.users.find(id)) == UNKNOWN:
-                    self._shard.changes.erased.append(id)
-                else:
-                    self.owe([user])
+            names = [] if leaving else checkpoint.take_redo()
+            self.redo(_named(names, USER), _named(names, ITEM))
+
+    def redo(self, users: Iterable[Id], items: Iterable[Id]) -> None:
+        """Publish these again, whatever Redis has of them."""
+        for user in dict.fromkeys(users):
+            if (row := self._state.users.find(user)) == UNKNOWN:
+                self._shard.changes.erased.append(user)
+            else:
+                self.owe([row])
+        if rows := set(map(self._state.items.find, items)) - {UNKNOWN}:
+            self._shard.changes.described += rows
+            self._doubts_charts = True
 
     def _owe_items(self, changes: Changes) -> None:
         self.owe(items=changes.described)
@@ -164,6 +170,9 @@ class Publisher:
         for item in self._lists.publish_listings(items := self._listed(items)):
             self.owe(items=self._lists.neighbours(item))
         self._lists.publish_trends(items)
+        if self._doubts_charts:
+            self._lists.mend_charts()
+            self._doubts_charts = False
         self._store.batch(lists.expire_listings(self._store.keys))
 
     def _write(self, due: list[int]) -> None:
@@ -212,6 +221,10 @@ class Publisher:
 
     def _everyone(self) -> range:
         return range(-self._state.items.count * self._keeps_items, self._state.users.count)
+
+
+def _named(names: list[bytes], kind: bytes) -> list[str]:
+    return [name.removeprefix(kind).decode() for name in names if name.startswith(kind)]
 
 
 def _progress(partition: int, marked: int, done: Mark | None) -> dict[str, int]:

@@ -19,6 +19,7 @@ from .committer import Committer
 from .exchange import Exchange
 from .intake import Intake
 from .membership import Membership
+from .mending import Mender
 from .meter import Meter
 from .publisher import Publisher
 
@@ -76,6 +77,8 @@ class Term:
         cleanup.callback(self._committer.close)
         self._publisher = Publisher(self._shard, store, own, meta.shards)
         self._publisher.owe(unlisted, () if items_listed else range(self._shard.state.items.count))
+        self._mender = Mender(store, own, self._publisher)
+        self._mender.begin(broker, meta, heads, starts)
         self._active_at = self._chores_at = 0.0
         log.info(
             "restored %d users; learning %s",
@@ -155,6 +158,7 @@ class Term:
         """Right after the poll, so that a learner that was paused finds out before it writes."""
         if time.monotonic() >= self._chores_at:
             self._publisher.check_in()
+            self._mender.tend()
             if self._blenders.pick_up():
                 self._publisher.refresh()
             self._meter.tally.flush()

@@ -51,7 +51,9 @@ class Head(NamedTuple):
     version: int
     position: Position | None
     marked: int  # events before this offset are in the seen sets,
-    listed: int  # and before this one, in the lists
+    listed: int  # before this one, in the lists,
+    settled: int  # and before this one, durably so
+    nodes: int  # on these nodes of a cluster
 
 
 class StoredUser(msgspec.Struct, array_like=True, gc=False):
@@ -80,11 +82,9 @@ class Checkpoint:
         self._owner, self._version, self._round = "", 0, 0
 
     def head(self) -> Head:
-        version, position, marked, listed = self._store.call(
-            "HMGET", self._keys.head, "version", "position", "marked", "listed"
-        )
+        version, position, *marks = self._store.call("HMGET", self._keys.head, *Head._fields)
         position = position and msgspec.msgpack.decode(position, type=Position)
-        return Head(int(version or 0), position, int(marked or 0), int(listed or 0))
+        return Head(int(version or 0), position, *(int(mark or 0) for mark in marks))
 
     def peek(self, fields: list[bytes]) -> list[bytes | None]:
         pieces = (fields[at : at + PIECE_ROWS] for at in range(0, len(fields), PIECE_ROWS))

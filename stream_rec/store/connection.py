@@ -1,6 +1,7 @@
 """The way to Redis, one server or a cluster."""
 
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -57,6 +58,11 @@ class Store:
             return [redis.info(section)]
         except _FAILURES as error:
             raise self._unavailable(error) from error
+
+    def nodes(self) -> int:
+        """A number that changes when a cluster's node restarts or is replaced; 0 if alone."""
+        runs = sorted(str(node["run_id"]) for node in self.info("server"))
+        return zlib.crc32("".join(runs).encode()) + 1 if len(runs) > 1 else 0
 
     def suffixes(self, start: str) -> Iterator[str]:
         """The rest of the name of each key that begins with `start`, once."""

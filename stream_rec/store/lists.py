@@ -82,8 +82,12 @@ def put_listing(keys: Keys, new: Listing, old: Listing | None) -> Iterator[Comma
             yield "ZREM", keys.category(category), new.item
     if new.hidden:
         yield "ZREM", keys.trending, new.item
-    yield "SADD" if new.hidden else "SREM", keys.hidden, new.item
+    yield put_hidden(keys, new.item, new.hidden)
     yield "HSET", keys.items, new.item, msgspec.json.encode(new)
+
+
+def put_hidden(keys: Keys, item: Id, hidden: bool) -> Command:
+    return "SADD" if hidden else "SREM", keys.hidden, item
 
 
 def expire_listings(keys: Keys) -> Iterator[Command]:

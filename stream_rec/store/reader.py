@@ -149,7 +149,7 @@ def stored_listings(store: Store, items: Sequence[Id]) -> list[Listing | None]:
 
 
 def leaders(store: Store, charts: Iterable[str], n: int) -> list[list[str]]:
-    """The first `n` items of each sorted set."""
+    """The first `n` items of each sorted set; 0 for all."""
     pages = store.batch(("ZREVRANGE", chart, 0, n - 1) for chart in charts)
     return [[item.decode() for item in page] for page in pages]
 

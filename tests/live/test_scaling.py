@@ -3,17 +3,21 @@
 import random
 import signal
 import time
+from contextlib import closing
 
 import pytest
 from kafka import TopicPartition
 from live import streams
-from services import catch_up, eventually
+from services import InThread, Local, catch_up, eventually
 
-from stream_rec.consumers import committer, saving
+from stream_rec import Client
+from stream_rec.consumers import committer, mending, saving
+from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported, import_file
 from stream_rec.events import Event
 from stream_rec.producer import home
 from stream_rec.store.checkpoints import Checkpoint
+from stream_rec.store.connection import Store
 
 pytestmark = pytest.mark.usefixtures("unblended")
 
@@ -169,6 +173,42 @@ def test_what_a_replaced_learner_wrote_is_mended(deployment, client, store):
     Checkpoint(store, 0).ask_redo([b"user:ann", b"user:erased"])
     eventually(lambda: not store.call("EXISTS", store.keys.seen("erased")))
     eventually(lambda: store.call("SMEMBERS", store.keys.seen("ann")) == {b"heat"})
+
+
+def test_what_a_restarted_node_lost_is_published_again(new_deployment, require, tmp_path):
+    nodes = Local(tmp_path, "redis", "--cluster")
+    deployment = new_deployment(**require(nodes.running()))
+    events = [*streams.mixed(400), Event(item=3, type="item", categories=["a"], hidden=False)]
+    events += [Event(item=4, type="item", categories=["a"], hidden=False)]
+    lost = [Event("u1", type="forget"), Event("u2", 79, 5, 1_700_000_000)]
+    lost += [Event(item=3, type="item", hidden=True), Event(item=4, type="item", categories=["b"])]
+    with Client(*deployment[:4]) as client, closing(Store(deployment)) as store:
+        keys, learner = store.keys, InThread(Learner(deployment, {}))
+        assert client.wait(client.apply(events))
+        names = [keys.hidden, keys.trending, keys.category("a")]
+        names += [key(user) for key in (keys.top, keys.seen, keys.profile) for user in ("u1", "u2")]
+        older = [("RESTORE", key, 0, store.call("DUMP", key), "REPLACE") for key in names]
+        assert client.wait(client.apply(lost))
+        eventually(lambda: client.status().events == len(events + lost))
+        store.batch(older)
+        nodes.kill()
+        nodes.up()
+        store.close()
+        eventually(lambda: not store.call("EXISTS", keys.seen("u1")))
+        learner.stop()
+        catch_up(deployment)
+        streams.assert_readers_agree(deployment, events + lost)
+        assert store.call("SISMEMBER", keys.hidden, 3)
+        assert store.call("ZSCORE", keys.trending, 3) is None
+        assert store.call("ZMSCORE", keys.category("a"), 3, 4) == [None, None]
+    nodes.kill()
+
+
+def test_writes_settle_once_the_nodes_have_kept_them(client, store, monkeypatch):
+    monkeypatch.setattr(mending, "SETTLING_SECONDS", 0)
+    client.apply(streams.mixed(50))
+    eventually(lambda: Checkpoint(store, 0).head().settled == 50)
+    assert Checkpoint(store, 0).head().nodes == store.nodes() != 0
 
 
 def test_one_learners_state_carries_over_to_several(deployment, connect, start_learner, tmp_path):

@@ -1,0 +1,83 @@
+"""What a node of a Redis Cluster may have lost when it restarted, or when a replica took over.
+
+One server loses a checkpoint together with everything written after it, and the fence shows that.
+On a cluster the readers' keys lie on other nodes than the checkpoint. So each partition notes the
+nodes that it wrote to, and an offset whose writes they have had time to make durable. When the
+nodes are no longer the same, all that the records since then name is published again.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from kafka import TopicPartition
+
+from stream_rec import events
+from stream_rec.broker import Broker, Offsets
+from stream_rec.checks import Scale
+from stream_rec.producer import home
+from stream_rec.store.checkpoints import Checkpoint, Fenced, Head
+from stream_rec.store.connection import Store
+from stream_rec.store.meta import Meta
+
+from .publisher import Publisher
+
+SETTLING_SECONDS = 30.0  # an append-only file lags by two at most, and a replica seldom by more
+LOOK_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Mender:
+    def __init__(
+        self, store: Store, checkpoints: dict[int, Checkpoint], publisher: Publisher
+    ) -> None:
+        self._store, self._checkpoints, self._publisher = store, checkpoints, publisher
+        self._nodes = store.nodes()
+        self._settling: deque[tuple[float, Offsets]] = deque()
+        self._look_at = 0.0
+
+    def begin(self, broker: Broker, meta: Meta, heads: dict[int, Head], starts: Offsets) -> None:
+        """Records from `starts` on are learned again, and so need no mending."""
+        for partition, head in heads.items() if self._nodes else ():
+            if not head.nodes:
+                self._settle({partition: head.listed})
+            elif head.nodes != self._nodes:
+                log.warning("publishing partition %d again from offset %d", partition, head.settled)
+                doubtful = range(head.settled, starts[partition])
+                found = _read(broker, partition, doubtful, meta.settings.scale)
+                own = [event for event in found if home(event.user, meta.shards) == partition]
+                items = (event.item for event in own if event.type == "item")
+                self._publisher.redo((event.user for event in own if event.user is not None), items)
+                self._publisher.refresh()
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        if not self._nodes or now < self._look_at:
+            return
+        self._look_at = now + LOOK_SECONDS
+        if self._store.nodes() != self._nodes:
+            raise Fenced("a node of the Redis Cluster has restarted or been replaced")
+        if self._publisher.finished_round:  # until then, what `begin` asked for is still owed
+            listed = {p: checkpoint.head().listed for p, checkpoint in self._checkpoints.items()}
+            self._settling.append((now + SETTLING_SECONDS, listed))
+        while self._settling and self._settling[0][0] <= now:
+            self._settle(self._settling.popleft()[1])
+
+    def _settle(self, offsets: Offsets) -> None:
+        for partition, offset in offsets.items():
+            self._checkpoints[partition].report({"nodes": self._nodes, "settled": offset})
+
+
+def _read(broker: Broker, partition: int, offsets: range, scale: Scale) -> Iterator[events.Event]:
+    """The usable events among those that the topic still has."""
+    source = TopicPartition(broker.deployment.topic, partition)
+    with closing(broker.consumer()) as consumer, broker.reaching():
+        consumer.assign([source])
+        consumer.seek(source, max(offsets.start, broker.held(source.topic)[partition].start))
+        while consumer.position(source) < offsets.stop:
+            for record in consumer.poll(1000).get(source, ()):
+                with suppress(ValueError):
+                    yield events.checked(events.decode(record.value), scale)
