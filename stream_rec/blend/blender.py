@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_rec.blend.trees import Forest
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Blender(NamedTuple):
@@ -38,7 +38,10 @@ class Blender(NamedTuple):
                 (stamp, version, trained_until), importance, *arrays = archive.values()
             if stamp > FORMAT:
                 raise ValueError(f"it has format {stamp}, and this release reads up to {FORMAT}")
-            ranking, rating = Forest(*arrays[:3]), Forest(*arrays[3:])
+            if stamp == 1:  # its forests start from a line, which is a network of no units
+                no_units = Forest.linear(importance).units
+                arrays = [*arrays[:3], no_units, *arrays[3:], no_units]
+            ranking, rating = Forest(*arrays[:4]), Forest(*arrays[4:])
             if not (ranking.is_sound(features) and rating.is_sound(features)):
                 raise ValueError("its trees are damaged, or were made for other models")
         except (zipfile.BadZipFile, EOFError, RuntimeError, TypeError, ValueError) as error:

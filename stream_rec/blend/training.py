@@ -4,21 +4,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.blend import linear
+from stream_rec.blend import network
 from stream_rec.blend.blender import Blender
 from stream_rec.blend.examples import ROWS
+from stream_rec.blend.network import Rates
 from stream_rec.blend.trees import Forest
 from stream_rec.jit import one_thread
 
 LEAST_EXAMPLES = 200
-HELD_OUT = 0.12  # the latest share of the examples, on which the gate decides
-MOST_TREES = 100
-EXAMPLES_A_TREE = 160  # more trees than this allows would learn noise
+HELD_OUT = 0.1  # the latest share of the examples, on which the gate decides
+TREE_EXAMPLES = 6_000  # at most, spread over the window
+EXAMPLES_A_TREE = 400  # more trees than this allows would learn noise
+RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001)  # ratings are noisier
 TOP = 10
-SHUFFLED_LISTS = 100
-SHARED: dict[str, Any] = {
+SHUFFLED_LISTS = 50
+BLOCK = 512  # rows
+TREES: dict[str, Any] = {
+    "learning_rate": 0.1,
+    "num_leaves": 16,
+    "extra_trees": True,
+    "feature_fraction": 0.4,
+    "min_data_in_leaf": 100,
+    "lambda_l2": 100,
     "max_bin": 63,
-    "bin_construct_sample_cnt": 20_000,
+    "bin_construct_sample_cnt": 4_000,
     "deterministic": True,
     "feature_pre_filter": False,
     "force_col_wise": True,
@@ -26,9 +35,6 @@ SHARED: dict[str, Any] = {
     "use_missing": False,
     "verbose": -1,
 }
-TREES = {"extra_trees": True, "feature_fraction": 0.4, "min_data_in_leaf": 100, "lambda_l2": 100}
-RANKING = TREES | {"learning_rate": 0.22, "num_leaves": 16}
-RATING = TREES | {"learning_rate": 0.09, "num_leaves": 16, "min_data_in_leaf": 40}
 
 
 class Retrain(NamedTuple):
@@ -60,8 +66,8 @@ def train(
         return None
     earlier, later = examples[:-held_out], examples[-held_out:]
     with one_thread():  # the other cores belong to the learner and the server
-        ranking = fit_ranking(earlier, fixed.ranking, seed)
-        rating = fit_rating(earlier, fixed.rating, seed)
+        ranking = fit_ranking(earlier, fixed.ranking, seed, incumbent.ranking)
+        rating = fit_rating(earlier, fixed.rating, seed, incumbent.rating)
     score, to_beat = ndcg(ranking, later), ndcg(incumbent.ranking, later)
     blender = incumbent
     if score > to_beat:
@@ -86,44 +92,66 @@ def ndcg(forest: Forest, examples: np.ndarray) -> float:
     return float(gains.sum() / max((labels * weights).sum(), 1e-9))
 
 
-def fit_ranking(examples: np.ndarray, fixed: Forest, seed: int) -> Forest:
+def fit_ranking(
+    examples: np.ndarray, fixed: Forest, seed: int, earlier: Forest | None = None
+) -> Forest:
     examples = examples[(examples["labels"] * examples["weights"]).any(axis=1)]
     if len(examples) < LEAST_EXAMPLES / 4:
         return fixed
     labels, weights = examples["labels"] * (examples["weights"] > 0), examples["weights"]
-    features = examples["features"].astype(np.float32)
 
-    def softmax_loss(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        shares = linear.softmax(scores.reshape(labels.shape).astype(np.float32), weights)
-        expected = labels.sum(axis=1, keepdims=True) * shares
-        return (expected - labels).ravel(), (expected * (1 - shares)).ravel()
+    def softmax_loss(scores: np.ndarray, some: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's chance within its list, where a row stands for `weights` candidates."""
+        shares = weights[some] * np.exp(scores - scores.max(axis=1, keepdims=True))
+        shares /= shares.sum(axis=1, keepdims=True) + 1e-30
+        expected = labels[some].sum(axis=1, keepdims=True) * shares
+        return expected - labels[some], expected * (1 - shares)
 
-    start = linear.fit_choice(features, labels, weights, fixed.weights)
-    parameters = RANKING | {"objective": softmax_loss, "seed": seed} | _trees_for(len(examples))
-    return _boost(parameters, features.reshape(labels.size, -1), labels.ravel(), start)
+    return _fit(
+        examples["features"].astype(np.float32),
+        softmax_loss,
+        fixed,
+        earlier or fixed,
+        RANKING,
+        seed,
+    )
 
 
-def fit_rating(examples: np.ndarray, fixed: Forest, seed: int) -> Forest:
+def fit_rating(
+    examples: np.ndarray, fixed: Forest, seed: int, earlier: Forest | None = None
+) -> Forest:
     features, stars = _rated(examples)
     if len(stars) < LEAST_EXAMPLES:
         return fixed
-    start = linear.fit_ridge(features, stars, fixed.weights)
-    parameters = RATING | {"objective": "l2", "seed": seed} | _trees_for(len(stars))
-    return _boost(parameters, features, stars, start)
+
+    def squared_loss(scores: np.ndarray, some: Any) -> tuple[np.ndarray, np.ndarray]:
+        return scores - stars[some, None], np.ones_like(scores)
+
+    return _fit(features[:, None], squared_loss, fixed, earlier or fixed, RATING, seed)
 
 
-def _trees_for(examples: int) -> dict[str, int]:
-    return {"num_iterations": min(1 + examples // EXAMPLES_A_TREE, MOST_TREES)}
-
-
-def _boost(
-    parameters: dict[str, Any], features: np.ndarray, labels: np.ndarray, start: np.ndarray
+def _fit(
+    features: np.ndarray,
+    loss: network.Loss,
+    fixed: Forest,
+    earlier: Forest,
+    rates: Rates,
+    seed: int,
 ) -> Forest:
-    """Trees that correct a linear start."""
+    """A network, and trees that correct it."""
     import lightgbm  # half a second to load, and serving has no use for it
 
-    data = lightgbm.Dataset(features, labels, init_score=features @ start)
-    booster = lightgbm.train(SHARED | parameters, data)
+    some = slice(None, None, len(features) // TREE_EXAMPLES + 1)
+    rows, count = _matrix(features[some]), len(features[some])
+
+    def objective(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        first, second = loss(scores.astype(np.float32).reshape(count, -1), some)
+        return first.ravel(), second.ravel()
+
+    start = network.fit(features, loss, fixed.weights, earlier.network, rates, seed)
+    data = lightgbm.Dataset(rows, np.zeros(len(rows)), init_score=_scores(Forest.of(start), rows))
+    parameters = TREES | {"objective": objective, "seed": seed}
+    booster = lightgbm.train(parameters, data, 1 + count // EXAMPLES_A_TREE)
     return Forest.of(start, booster.dump_model()["tree_info"])
 
 
@@ -149,8 +177,10 @@ def _rated(examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _matrix(features: np.ndarray) -> np.ndarray:
-    return features.astype(np.float32).reshape(-1, features.shape[-1])
+    return features.astype(np.float32, copy=False).reshape(-1, features.shape[-1])
 
 
 def _scores(forest: Forest, matrix: np.ndarray) -> np.ndarray:
-    return forest.score(matrix.T.copy())
+    """In blocks that fit the CPU's cache."""
+    blocks = np.split(matrix, range(BLOCK, len(matrix), BLOCK))
+    return np.concatenate([forest.score(block.T.copy()) for block in blocks])

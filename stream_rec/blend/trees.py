@@ -3,10 +3,13 @@
 Serving needs no LightGBM, and is spared its per-call overhead.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_rec.blend import network
+from stream_rec.blend.network import Network
 from stream_rec.jit import Record, inner, kernel
 
 # A child is a later split's number, or ~ a leaf's.
@@ -15,18 +18,19 @@ _UNUSED = (0, 0.0, ~0, ~0)
 
 
 class Forest(NamedTuple):
-    """score = weights · features + Σ the leaf that each tree leads to"""
+    """score = the network's + Σ the leaf that each tree leads to"""
 
     weights: np.ndarray
     splits: np.ndarray  # a row a tree
     leaves: np.ndarray
+    units: np.ndarray
 
     @classmethod
     def linear(cls, weights: np.ndarray) -> "Forest":
-        return cls.of(weights, [])
+        return cls.of(Network(weights, np.zeros((0, len(weights) + 2))))
 
     @classmethod
-    def of(cls, weights: np.ndarray, trees: list[dict[str, Any]]) -> "Forest":
+    def of(cls, start: Network, trees: Sequence[dict[str, Any]] = ()) -> "Forest":
         """`trees` is the `tree_info` of a booster's `dump_model`."""
         width = max([2, *(tree["num_leaves"] for tree in trees)])
         splits = np.empty((len(trees), width - 1), SPLIT)
@@ -34,16 +38,20 @@ class Forest(NamedTuple):
         leaves = np.zeros((len(trees), width), np.float32)
         for tree, own_splits, own_leaves in zip(trees, splits, leaves, strict=True):
             _flatten(tree["tree_structure"], own_splits, own_leaves)
-        return cls(weights.astype(np.float32), splits, leaves)
+        return cls(start.weights.astype(np.float32), splits, leaves, start.units.astype(np.float32))
+
+    @property
+    def network(self) -> Network:
+        return Network(self.weights, self.units)
 
     def score(self, features: np.ndarray) -> np.ndarray:
         """Features have a row a feature and a column a candidate."""
-        return _score(self.weights, self.splits, self.leaves, features)
+        return _score(*self, features)
 
     def is_sound(self, features: int) -> bool:
         """Whether scoring would stay within every array, and give finite scores."""
-        weights, splits, leaves = self
-        if (weights.dtype, splits.dtype, leaves.dtype) != (np.float32, SPLIT, np.float32):
+        weights, splits, leaves, units = self
+        if [array.dtype for array in self] != [np.float32, SPLIT, np.float32, np.float32]:
             return False
         if splits.ndim != 2 or leaves.shape != (len(splits), splits.shape[1] + 1):
             return False
@@ -51,11 +59,11 @@ class Forest(NamedTuple):
         later_split = (children > np.arange(width)) & (children < width)
         return bool(
             weights.shape == (features,)
+            and units.shape[1:] == (features + 2,)
             and width > 0
             and np.all(later_split | ((children < 0) & (~children <= width)))
             and np.all((splits["feature"] >= 0) & (splits["feature"] < features))
-            and np.isfinite(weights).all()
-            and np.isfinite(leaves).all()
+            and all(np.isfinite(array).all() for array in (weights, leaves, units))
         )
 
 
@@ -74,14 +82,15 @@ def _flatten(node: dict[str, Any], splits: np.ndarray, leaves: np.ndarray) -> in
 
 @kernel
 def _score(
-    weights: np.ndarray, splits: np.ndarray, leaves: np.ndarray, features: np.ndarray
+    weights: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    units: np.ndarray,
+    features: np.ndarray,
 ) -> np.ndarray:
     """Every split is put to every candidate, parents first: no branches, so it runs as SIMD."""
     count = features.shape[1]
-    scores, places = np.zeros(count, np.float32), np.empty(count, np.int32)
-    for feature, weight in enumerate(weights):
-        for at in range(count):
-            scores[at] += weight * features[feature, at]
+    scores, places = network.score(weights, units, features), np.empty(count, np.int32)
     for tree in range(len(splits)):
         for at in range(count):
             places[at] = 0

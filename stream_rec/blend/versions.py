@@ -11,7 +11,7 @@ from stream_rec.blend.training import Outcome, Retrain
 KEPT = 5  # blenders, the serving one included
 RECORDED = 1_000  # retrains
 FIRST_RETRAIN = 1_000  # events
-GROWTH = 0.5  # the stream grows by this share between retrains,
+GROWTH = 0.25  # the stream grows by this share between retrains,
 LONGEST_WAIT = 100_000  # up to so many events
 
 

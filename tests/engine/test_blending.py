@@ -6,7 +6,7 @@ import pytest
 from streams import columns, frame, mixed
 
 from stream_rec import Recommender
-from stream_rec.blend import linear, training
+from stream_rec.blend import network, training
 from stream_rec.blend.blender import Blender
 from stream_rec.blend.examples import OPEN, ROWS, example_type
 from stream_rec.blend.trees import Forest
@@ -32,24 +32,35 @@ def test_forest_scores_as_lightgbm_does():
     features = rng.normal(size=(2000, 6)).round(1).astype(np.float32)
     data = lightgbm.Dataset(features, np.sin(features[:, 0]) * features[:, 1] + features[:, 2])
     booster = lightgbm.train({"num_leaves": 12, "verbose": -1, "num_threads": 1}, data, 20)
-    weights = rng.normal(size=6)
-    forest = Forest.of(weights, booster.dump_model()["tree_info"])
+    weights, units = rng.normal(size=6), rng.normal(size=(3, 8))
+    forest = Forest.of(network.Network(weights, units), booster.dump_model()["tree_info"])
     for count in (1, 7, 100, 2000):
         expected = booster.predict(features[:count]) + features[:count] @ weights
+        expected += np.maximum(features[:count] @ units[:, :6].T + units[:, 6], 0) @ units[:, 7]
         assert forest.score(features[:count].T.copy()) == pytest.approx(expected, abs=1e-4)
 
 
-def test_linear_start_recovers_planted_slopes():
-    rng, slopes = np.random.default_rng(0), np.array([1.0, -0.5, 0])
-    features = rng.normal(size=(4000, 10, 3)).astype(np.float32)
-    chosen = (features @ slopes + rng.gumbel(size=(4000, 10))).argmax(axis=1)
-    labels, prior = np.eye(10, dtype=np.float32)[chosen], np.zeros(3, np.float32)
-    found = linear.fit_choice(features, labels, np.ones_like(labels), prior)
-    assert found == pytest.approx(slopes, abs=0.06)
+def test_network_learns_a_planted_curve_in_any_units():
+    plain = np.random.default_rng(0).normal(size=(8000, 1, 3)).astype(np.float32)
+    targets = 2 + plain[..., 0] + abs(plain[..., 1])
+    features = plain * np.float32([100, 0.1, 0]) + 5
+    formula = np.zeros(3, np.float32)
+
+    def loss(scores, some):
+        return scores - targets[some], np.ones_like(scores)
+
+    def fit(earlier, rate):
+        return network.fit(features, loss, formula, earlier, network.Rates(rate, rate), 0)
+
+    first = fit(Forest.linear(formula).network, 0.01)
+    errors = Forest.of(first).score(features[:, 0].T.copy()) - targets[:, 0]
+    assert errors.std() < 0.2 and abs(errors.mean()) < 0.1  # the best line leaves 0.6
+    errors = Forest.of(fit(first, 0.001)).score(features[:, 0].T.copy()) - targets[:, 0]
+    assert errors.std() < 0.5  # at that rate, only by going on from the first
 
 
 def test_better_blender_is_promoted_and_says_what_it_relies_on():
-    blender, retrain = training.train(planted(400, feature=2), FIXED, FIXED, version=1)
+    blender, retrain = training.train(planted(2000, feature=2), FIXED, FIXED, version=1)
     assert (retrain.promoted, blender.version) == (True, 1)
     assert retrain.score > 0.9 > 0.6 > retrain.incumbent
     assert blender.importance.argmax() == 2

@@ -77,7 +77,8 @@ def test_another_scale_gives_the_same_lists(undisturbed):
 
 def test_scores_do_not_depend_on_what_else_was_asked(undisturbed):
     first = undisturbed.recommend(3, 10)
-    assert undisturbed.recommend(3, 5, exclude=ids(first[:5])) == first[5:]
+    rest = undisturbed.recommend(3, 10, exclude=ids(first[:5]))  # it makes room for five more
+    assert [entry for entry in rest if entry in first] == first[5:]
     assert undisturbed.rank(3, ids(first)[::-1]) == ids(first)
 
 

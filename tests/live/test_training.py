@@ -49,7 +49,7 @@ def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_on
     assert live.live and live.score > live.previous_score and live.examples > 1000
     assert exported(deployment).ranker.versions.current.version == 2
 
-    def backwards(examples, fixed, seed):
+    def backwards(examples, fixed, seed, earlier):
         return fixed._replace(weights=-fixed.weights)
 
     for fit in ("fit_ranking", "fit_rating"):
