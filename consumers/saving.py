@@ -3,7 +3,8 @@
 import copy
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from stream_rec.settings import Settings
 from stream_rec.state import snapshot
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
-from stream_rec.store import checkpoints
+from stream_rec.store import checkpoints, histories
 from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, StoredUser
 from stream_rec.store.connection import Store
 from stream_rec.store.meta import Meta
@@ -85,6 +86,7 @@ def restore(
     if exchange.shared:
         _catch_up_items(store, meta, shard, items.next_step)
         model.engine.users_moved()
+        model.engine.history.borrow = partial(_others_histories, store, meta, own)
     else:
         state.users.reserve(items.user_rows)
     return Restored(shard, {p: heads[p] for p in own}, unlisted, items_listed)
@@ -130,6 +132,12 @@ def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> N
         shard.exchange.open(next_step)
         while shard.exchange.offset < held.stop:
             shard.listen(wait=True, names_only=names_only)
+
+
+def _others_histories(store: Store, meta: Meta, own: Collection[int]) -> Iterator[np.ndarray]:
+    for partition in set(range(meta.shards)).difference(own):
+        for user in Checkpoint(store, partition).users():
+            yield histories.cells_of(user, meta)
 
 
 def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:

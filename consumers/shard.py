@@ -18,8 +18,8 @@ from stream_rec.checks import Id
 from stream_rec.engine import Notes
 from stream_rec.events import Event, encode
 from stream_rec.recommender import Recommender
-from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
-from stream_rec.state.history import EVENT, STEP
+from stream_rec.state.cells import UNRATE, to_stars
+from stream_rec.state.history import STEP, as_events
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.store.checkpoints import Position
 
@@ -101,28 +101,31 @@ class Shard:
                     self.listen(wait=True)
 
     def _rows(self, events: list[Event]) -> np.ndarray:
-        rows, scale = np.empty(len(events), EVENT), self.model.settings.scale
-        rows["user"] = list(map(self.state.users.add, map(attrgetter("user"), events)))
-        rows["item"] = list(map(self.state.items.add, map(attrgetter("item"), events)))
-        rows["time"] = list(map(attrgetter("timestamp"), events))
-        rows["stars"] = to_stars(np.array(list(map(attrgetter("rating"), events)), float), scale)
-        rated = np.where(np.isnan(rows["stars"]), VIEW, RATE)
-        rows["action"] = UNRATE if events[0].type == "unrate" else rated
+        users = [self.state.users.add(event.user) for event in events]
+        items = [self.state.items.add(event.item) for event in events]
+        ratings = np.array([event.rating for event in events], float)
+        stars = to_stars(ratings, self.model.settings.scale)
+        rows = as_events(users, items, stars, [event.timestamp for event in events])
+        if events[0].type == "unrate":
+            rows["action"] = UNRATE
         return rows
 
     def _learn(self, partition: int, events: np.ndarray, offsets: list[int]) -> None:
+        told: list[np.ndarray] = []
+        repeated = bisect_left(offsets, self.applied.get(partition, 0))
+        sources = np.array(offsets[repeated:])  # of the events that are still to be taught
+
         def teach_users(_: np.ndarray, steps: np.ndarray, notes: Notes) -> None:
             steps["item_side"] = False
             self._teach(steps, notes)
 
         def teach_all(some: np.ndarray, steps: np.ndarray, notes: Notes) -> None:
+            nonlocal sources
             self._teach(steps, notes)
-            if self.exchange.shared:
-                first = (some.ctypes.data - events.ctypes.data) // EVENT.itemsize  # it is a slice
-                told.append(self._packed(sources[first + steps["event"]], steps, notes))
+            if self.exchange.shared and len(steps):
+                told.append(self._packed(sources[steps["event"]], steps, notes))
+            sources = sources[len(some) :]
 
-        told: list[np.ndarray] = []
-        sources, repeated = np.array(offsets), bisect_left(offsets, self.applied.get(partition, 0))
         self.engine.on_steps = teach_users
         self.engine.learn(events[:repeated])
         self.engine.on_steps = teach_all

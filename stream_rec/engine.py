@@ -37,12 +37,13 @@ class Engine:
         """Learn `history.EVENT` records in order."""
         while len(events):
             taken, steps = self.history.record(events)
-            if len(steps):
-                self.on_steps(events[:taken], steps, self._notes)
+            self.on_steps(events[:taken], steps, self._notes)
             events = events[taken:]
 
     def teach(self, steps: np.ndarray, notes: Notes) -> None:
         """Each model takes the whole batch in turn, which keeps its tables in the CPU's cache."""
+        if not len(steps):
+            return
         self.state.mark(steps)
         for model, own_notes in zip(self.models, notes, strict=True):
             model.learn(steps, own_notes)

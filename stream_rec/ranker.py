@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_rec.blend.blender import Blender
 from stream_rec.blend.candidates import NO_ITEMS, Sieve, sift
-from stream_rec.blend.features import CANDIDATES, Describer
+from stream_rec.blend.features import CANDIDATES, Describer, Views
 from stream_rec.blend.versions import Versions
 from stream_rec.checks import Id
 from stream_rec.engine import Engine
@@ -43,17 +43,12 @@ class Ranker:
     def top(self, query: Query, wish: Wish) -> Ranked:
         if not len(query.recent):
             return self.trending(query, wish)
-        describer = self.describer
-        views = describer.consider(query)
-        proposals = describer.proposals(views)
-        usual = describer.candidates(query, proposals)
+        views, proposals, usual = self.describer.shortlist(query)
         if len(usual) >= wish.n and not len(wish.excluded) and wish.category is None:
-            items, features = describer.describe(views, usual)
+            items, features = self.describer.describe(views, usual)
             return _best(items, self.versions.current.ranking.score(features), wish.n)
-        wanted = self._enough(query, wish, proposals, max(wish.n, CANDIDATES))
-        items, features = describer.describe(views, usual, wanted)
-        scores = self.versions.current.ranking.score(features)
-        return _best(wanted, scores[_places(items, wanted)], wish.n)
+        wanted = self._enough(query, wish, proposals, CANDIDATES)
+        return _best(wanted, self._scores(views, usual, wanted), wish.n)
 
     def trending(self, query: Query, wish: Wish) -> Ranked:
         popularity = self.engine.popularity
@@ -71,12 +66,8 @@ class Ranker:
     def rank(self, query: Query, given: np.ndarray) -> Ranked:
         if not len(query.recent):
             return _best(given, self.engine.popularity.trends(given), len(given))
-        describer = self.describer
-        views = describer.consider(query)
-        usual = describer.candidates(query, describer.proposals(views))
-        items, features = describer.describe(views, usual, given)
-        scores = self.versions.current.ranking.score(features)
-        return _best(given, scores[_places(items, given)], len(given))
+        views, _, usual = self.describer.shortlist(query)
+        return _best(given, self._scores(views, usual, given), len(given))
 
     def predict(self, query: Query, item: int) -> float:
         """In stars. An unknown item is the tables' spare row, of which nothing was learned."""
@@ -109,6 +100,10 @@ class Ranker:
             alone = _best(items, describer.opinion(model, view, items), n)
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
+
+    def _scores(self, views: Views, usual: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        items, features = self.describer.describe(views, usual, wanted)
+        return self.versions.current.ranking.score(features)[_places(items, wanted)]
 
     def _enough(self, query: Query, wish: Wish, proposals: np.ndarray, most: int) -> np.ndarray:
         """The first proposals that fit the wish, and other items if those are too few."""

@@ -21,7 +21,7 @@ from stream_rec.ranker import Ranked, Ranker, Wish
 from stream_rec.settings import Settings, stored
 from stream_rec.state import snapshot
 from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
-from stream_rec.state.history import CHUNK, EVENT, Query
+from stream_rec.state.history import CHUNK, EVENT, Query, as_events
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
@@ -213,12 +213,9 @@ class Recommender(Verbs):
         users, items = self._users.add_all(*ratings.users), self._items.add_all(*ratings.items)
         for start in range(0, len(ratings.times), SLICE):
             part = slice(start, start + SLICE)
-            events = np.empty(len(ratings.times[part]), EVENT)
-            events["user"] = users[ratings.users.codes[part]]
-            events["item"] = items[ratings.items.codes[part]]
-            events["stars"] = to_stars(ratings.ratings[part], self.settings.scale)
-            events["action"] = np.where(np.isnan(events["stars"]), VIEW, RATE)
-            events["time"] = ratings.times[part]
+            rows = users[ratings.users.codes[part]], items[ratings.items.codes[part]]
+            stars = to_stars(ratings.ratings[part], self.settings.scale)
+            events = as_events(*rows, stars, ratings.times[part])
             self._learn(events, following=len(ratings.times) - start - len(events))
 
     def _learn(self, events: np.ndarray, following: int = 0) -> None:

@@ -13,8 +13,8 @@ from stream_rec.models.factors import BiasSVD
 from stream_rec.models.refitted import Refitted, with_values
 from stream_rec.models.svd import less_biases
 from stream_rec.settings import Settings
-from stream_rec.state.cells import RATE, STARS
-from stream_rec.state.history import CHUNK, EVENT, STEP
+from stream_rec.state.cells import STARS
+from stream_rec.state.history import CHUNK, STEP, as_events
 
 from .data import Ratings
 from .knn_gbdt import as_records
@@ -39,15 +39,12 @@ def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     for item, categories in enumerate(known.categories):
         if categories:
             engine.describe_item(item, None, categories, None)
-    events = np.zeros(len(known), EVENT)
-    events["user"], events["item"], events["stars"] = known.users, known.items, known.stars
-    events["action"] = RATE
 
     def keep(_: Any, batch: np.ndarray, __: Any) -> None:
-        steps[: engine.history.steps][-len(batch) :] = batch
+        steps[engine.history.steps - len(batch) : engine.history.steps] = batch
 
     engine.on_steps = keep
-    engine.learn(events)
+    engine.learn(as_events(known.users, known.items, known.stars, 0))
     for model in engine.models:
         if isinstance(model, Refitted):
             model.refit()

@@ -106,8 +106,7 @@ class Examples:
         if action == UNRATE or not _starts_moment(history.cells[user], item, time, action, seen):
             return
         query = history.query(user)
-        views = describer.consider(query)
-        usual = describer.candidates(query, describer.proposals(views))
+        views, _, usual = describer.shortlist(query)
         items, features = describer.describe(views, usual, np.array([item], np.int32))
         slot = self._open[self._opened % OPEN]
         if slot["user"] != UNKNOWN:

@@ -63,8 +63,11 @@ class Describer:
             count = tally(self._ballot, count, items, weights, say)
         return ranking(self._ballot, count)
 
-    def candidates(self, query: Query, proposals: np.ndarray) -> np.ndarray:
-        return sift(self.sieve(query), proposals, CANDIDATES)
+    def shortlist(self, query: Query) -> tuple[Views, np.ndarray, np.ndarray]:
+        """The models' views, their proposals, and the usual candidates among those."""
+        views = self.consider(query)
+        proposals = self.proposals(views)
+        return views, proposals, sift(self.sieve(query), proposals, CANDIDATES)
 
     def describe(
         self, views: Views, usual: np.ndarray, more: np.ndarray | None = None

@@ -20,7 +20,6 @@ from stream_rec.models.factors import (
     pool,
     user_step,
 )
-from stream_rec.models.refitted import every_cell
 from stream_rec.state.history import RECENT, Query
 from stream_rec.state.tables import Fixed
 
@@ -61,7 +60,7 @@ class DualSVDPlusPlus(BiasSVD):
             self.raters.rows[item] = len(kept), kept + [0] * (RECENT - len(kept))
 
     def users_moved(self) -> None:
-        users, cells = every_cell(self.context)
+        users, cells = self.context.history.every_cell()
         items, order = np.arange(self.context.state.items.count), cells["time"].argsort(stable=True)
         self.raters.clear(items)
         self.raters.mark(items)

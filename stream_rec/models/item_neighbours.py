@@ -78,9 +78,7 @@ class ItemNeighbours(Model):
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         self.pairs.mark(steps["recent"])
         self.traffic.mark(steps["recent"])
-        while (done := _learn(self.pairs.pool, self.traffic.rows, steps)) < len(steps):
-            self.pairs.make_room()
-            steps = steps[done:]
+        self.pairs.feed(_learn, steps, self.traffic.rows)
 
     def propose(self, view: Query) -> Votes:
         return Votes(*_propose(self.pairs.pool, self.traffic.rows, view))
@@ -97,7 +95,7 @@ class ItemNeighbours(Model):
 
 
 @kernel
-def _learn(pool: Pool, traffic: np.ndarray, steps: np.ndarray) -> int:
+def _learn(pool: Pool, steps: np.ndarray, traffic: np.ndarray) -> int:
     for done, step in enumerate(steps):
         if not has_room(pool, MOST_SLOTS):
             return done

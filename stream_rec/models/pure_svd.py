@@ -49,7 +49,7 @@ class PureSVD(Model):
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         """However batches are cut, one ends at each multiple of CHUNK."""
         count, stream = self.context.history.steps, self.stream.rows
-        if count % CHUNK == 0 and count >= stream["due"][0]:
+        if count % CHUNK == 0 and count >= max(stream["due"][0], CHUNK):
             users = self._iterate(np.random.default_rng([self.context.settings.seed, count]))
             stream["due"] = count + max(min(GROWTH * count, LONGEST_WAIT), users / 4)
 
@@ -63,6 +63,7 @@ class PureSVD(Model):
         spans = histories.spans[users]
         last_active = histories.cells["time"][spans["start"] + spans["size"] - 1]
         ends, met = _panel(histories, users[np.argsort(-last_active, kind="stable")])
+        ends, met = self._with_borrowed(ends, met)
         if len(met):
             columns, count = numbered(met)
             items = np.empty(count, np.int32)
@@ -77,6 +78,17 @@ class PureSVD(Model):
             vectors[items] = basis
             self.stream.rows["shrinkage"] = strengths / (strengths + RIDGE)
         return len(users)
+
+    def _with_borrowed(self, ends: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A learner with few users fills its panel with others', whose items may be news to it."""
+        more, room, known = [], PANEL - len(met), self.context.state.items.count
+        for cells in self.context.history.borrow() if room > 0 else ():
+            items = cells["item"][cells["flags"] & MET > 0][-DEPTH:]
+            more.append(items[items < known])
+            if (room := room - len(items)) <= 0:
+                break
+        more_ends = len(met) + np.cumsum(list(map(len, more)), dtype=np.int32)
+        return np.append(ends, more_ends), np.concatenate([met, *more])
 
 
 def subspace_step(matrix: csr_array, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from stream_rec.models.base import Context
 from stream_rec.models.factored import USUAL_STARS, Factored, join_item_terms, join_user_terms
-from stream_rec.state.cells import CELL
 from stream_rec.state.history import CHUNK, Query
 from stream_rec.state.tables import Fixed
 
@@ -51,7 +50,7 @@ class Refitted(Factored):
 
     def refit(self) -> None:
         self.stream.rows["fitted_at"] = self.context.history.steps
-        owners, cells = every_cell(self.context)
+        owners, cells = self.context.history.every_cell()
         rated = ~np.isnan(cells["stars"])
         if not rated.any():
             return
@@ -79,13 +78,6 @@ class Refitted(Factored):
 
     def _side(self, items: np.ndarray) -> Side:
         return Side(self.items.rows["bias"][items], self.items.rows["vector"][items])
-
-
-def every_cell(context: Context) -> tuple[np.ndarray, np.ndarray]:
-    """All histories end to end: each cell's user, and the cells."""
-    users = np.arange(context.state.users.count)
-    packed = context.history.cells.dump(users)
-    return np.repeat(users, packed.lengths // CELL.itemsize), packed.data.view(CELL)
 
 
 def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:

@@ -83,9 +83,7 @@ class UserNeighbours(Model):
         self._own = Places(context.state)
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        while (done := _learn(self.raters.pool, steps)) < len(steps):
-            self.raters.make_room()
-            steps = steps[done:]
+        self.raters.feed(_learn, steps)
 
     def consider(self, query: Query) -> np.ndarray:
         neighbours, history = _find_neighbours(self.raters.pool, query), self.context.history
@@ -106,15 +104,13 @@ class UserNeighbours(Model):
         _drop_rater(self.raters.pool, items, user)
 
     def users_moved(self) -> None:
-        state, histories = self.context.state, self.context.history.cells
-        users, items = np.arange(state.users.count), np.arange(state.items.count)
-        packed = histories.dump(users)
-        cells = packed.data.view(histories.pool.cells.dtype)
-        sizes = packed.lengths // cells.itemsize
-        fields = [*RATER.descr, ("item", "i4"), ("first", "?"), ("user_side", "?")]
-        steps = np.ones(len(cells), fields)
-        steps["user"], steps["item"] = np.repeat(users, sizes), cells["item"]
-        steps["position"] = np.arange(len(cells)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        users, cells = self.context.history.every_cell()
+        steps = np.ones(
+            len(cells), [*RATER.descr, ("item", "i4"), ("first", "?"), ("user_side", "?")]
+        )
+        steps["user"], steps["item"] = users, cells["item"]
+        steps["position"] = np.arange(len(users)) - np.searchsorted(users, users)
+        items = np.arange(self.context.state.items.count)
         self.raters.clear(items)
         self.raters.mark(items)
         self.learn(steps[np.argsort(cells["time"], kind="stable")], steps)

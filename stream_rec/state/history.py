@@ -1,6 +1,7 @@
 """Who rated what. An event that changes this becomes a step, and models learn from steps."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,6 +68,8 @@ class History:
         self.totals = state.add("history.totals", Fixed("user", TOTALS))
         self.stream = state.add("history.stream", Fixed("stream", STREAM))
         self._steps = np.zeros(CHUNK, STEP)
+        #: Where there are other learners: some of their users' cells, to use at once and not keep.
+        self.borrow: Callable[[], Iterable[np.ndarray]] = tuple
 
     @property
     def steps(self) -> int:
@@ -86,6 +89,12 @@ class History:
             return _query(user, _NO_CELLS, *_NO_TOTALS)
         return _query(user, self.cells[user], *self.totals.rows[user].item())
 
+    def every_cell(self) -> tuple[np.ndarray, np.ndarray]:
+        """All histories end to end: each cell's user, and the cells."""
+        users = np.flatnonzero(self.cells.pool.spans["size"])
+        packed = self.cells.dump(users)
+        return np.repeat(users, packed.lengths // CELL.itemsize), packed.data.view(CELL)
+
     def visitor(self, items: list[int]) -> Query:
         """A user who has viewed these items, oldest first, and of whom nothing is kept."""
         cells = np.zeros(len(items), CELL)
@@ -93,6 +102,14 @@ class History:
         cells["time"] = self.stream.rows["time"]
         _reindex(cells)
         return _query(UNKNOWN, cells, *_NO_TOTALS)
+
+
+def as_events(users: Any, items: Any, stars: np.ndarray, times: Any) -> np.ndarray:
+    """Ratings, and views where the stars are NaN."""
+    events = np.empty(len(stars), EVENT)
+    events["user"], events["item"], events["stars"], events["time"] = users, items, stars, times
+    events["action"] = np.where(np.isnan(stars), VIEW, RATE)
+    return events
 
 
 def _query(user: int, cells: np.ndarray, ratings: int, stars: float, squares: float) -> Query:

@@ -4,7 +4,8 @@ A row that outgrows its place moves to the end of the pool. Kernels cannot enlar
 they stop when `has_room` says no, and go on after `Ragged.make_room`.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Ragged(Table):
     def grow(self, capacity: int) -> None:
         super().grow(capacity)
         self.pool = self.pool._replace(spans=extended(self.pool.spans, capacity))
+
+    def feed(self, learn: Callable[..., int], steps: np.ndarray, *others: Any) -> None:
+        """Run a kernel that returns how many steps it had room for, until it has had them all."""
+        while (done := learn(self.pool, steps, *others)) < len(steps):
+            self.make_room()
+            steps = steps[done:]
 
     def make_room(self, wanted: int = 0) -> None:
         """Close the gaps that moved rows left, and enlarge the pool if that frees too little."""

@@ -98,6 +98,14 @@ class Checkpoint:
         self.fold()
         return head, self._pages(head.version)
 
+    def users(self) -> Iterator[StoredUser]:
+        """In no order. Unlike `read`, this holds up no commit, and may straddle one."""
+        cursor = None
+        while cursor != 0:
+            only = "MATCH", USER + b"*", "COUNT", PIECE_ROWS
+            cursor, page = self._store.call("HSCAN", self._keys.rows, cursor or 0, *only)
+            yield from map(decode_user, page.values())
+
     def is_held(self) -> bool:
         return bool(self._store.call("EXISTS", self._keys.hold))
 

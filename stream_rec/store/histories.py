@@ -7,12 +7,16 @@ import numpy as np
 from stream_rec.checks import Id
 from stream_rec.producer import ITEM_SHARD, home
 from stream_rec.state.cells import CELL, read_cells
-from stream_rec.store.checkpoints import Checkpoint, decode_user, row_field, user_field
+from stream_rec.store.checkpoints import Checkpoint, StoredUser, decode_user, row_field, user_field
 from stream_rec.store.connection import Store, until
 from stream_rec.store.meta import Meta
 from stream_rec.verbs import Rated
 
 PATIENCE = 15.0  # seconds to wait for the next checkpoint
+
+
+def cells_of(user: StoredUser, meta: Meta) -> np.ndarray:
+    return np.frombuffer(user.tables[meta.user_tables.index("history.cells")], CELL)
 
 
 def read(store: Store, meta: Meta, user: Id) -> list[Rated]:
@@ -29,8 +33,7 @@ def read(store: Store, meta: Meta, user: Id) -> list[Rated]:
     (stored,) = shard.peek([user_field(user)])
     if stored is None:
         return []
-    cells = np.frombuffer(decode_user(stored).tables[meta.user_tables.index("history.cells")], CELL)
-    met = read_cells(cells, meta.settings.scale)
+    met = read_cells(cells_of(decode_user(stored), meta), meta.settings.scale)
     ids = items.peek([row_field("ids.items", row) for row, _, _ in met])
     if not all(ids):
         raise ConnectionError("the latest items are not in a checkpoint yet: is a learner running?")

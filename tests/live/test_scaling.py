@@ -68,6 +68,24 @@ def test_learners_share_the_users_and_all_learn_the_items(
     assert client.history("u1") == []
 
 
+def test_a_learner_with_few_users_fits_puresvd_on_the_others_too(
+    deployment, connect, start_learner, shards
+):
+    client, users = connect(), {0: [], 1: []}
+    for user in range(200):
+        users[home(user, 2)].append(user)
+    for _ in range(2):
+        start_learner(partitions=2)
+    eventually(lambda: len(set(shards.values())) == 2)
+    client.apply([Event(user, f"theirs{item}") for user in users[0] for item in range(3)])
+    eventually(lambda: client.status().events == 3 * len(users[0]))
+    assert client.wait(client.apply([Event(user, item) for user in users[1] for item in range(40)]))
+    engine = shards[1].engine
+    vectors = engine.state.tables["puresvd.items"].rows["vector"]
+    assert vectors[engine.state.items.find("theirs0")].any()
+    assert sorted(shards[1].model.users()) == users[1]
+
+
 def test_steps_that_were_told_before_a_crash_are_not_learned_twice(
     deployment, connect, start_learner, monkeypatch
 ):
