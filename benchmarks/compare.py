@@ -9,11 +9,13 @@ first source's recall over time into docs/recall.svg.
 
 import argparse
 import re
+from importlib import import_module
 from pathlib import Path
 
 import quality
 import speed
 from threadpoolctl import threadpool_limits
+from timing import markdown
 
 from stream_rec.replay.report.replay import recall_chart
 
@@ -22,8 +24,7 @@ CHARTED = ("blend", "EASE, last ten items", "implicit ALS", "River BiasedMF", "p
 
 
 def show(name, rows, write):
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
-    text = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    text = markdown(rows)
     print(text, end="\n\n", flush=True)
     if write:
         page = DOCS / "benchmarks.md"
@@ -37,14 +38,16 @@ def main():
     parser.add_argument("--only", choices=["quality", "speed"])
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
+    import_module("implicit")  # the limit holds only for the libraries that are loaded
     with threadpool_limits(1):
-        if args.only != "speed":
-            results = [quality.measure(source) for source in args.sources]
+        results = []
+        for source in args.sources if args.only != "speed" else ():
+            results.append(quality.measure(source))
             show("quality", quality.table(results), args.write)
             if args.write:
                 (DOCS / "recall.svg").write_text(recall_chart(quality.only(results[0], CHARTED)))
         if args.only != "quality":
-            show("speed", speed.table(args.sources[0], args.sources[:2][-1]), args.write)
+            show("speed", list(speed.table(args.sources[0], args.sources[:2][-1])), args.write)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time and memory as a generated stream grows tenfold, and the cost of a bot and of a heavy user.
+"""Time and memory as a generated stream grows tenfold; a bot, a heavy user, and a first start.
 
     python benchmarks/growth.py [--events 10000000]
 
@@ -8,27 +8,33 @@ its own, with default settings; peak memory includes the input frame.
 
 import argparse
 import multiprocessing
+import os
 import resource
+import subprocess
+import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from timing import median_seconds, seconds
 
 from stream_rec import Recommender
 from stream_rec.replay.generate import Shape, generate
+
+FIRST_LIST = """
+from stream_rec import Recommender
+rec = Recommender()
+for user, item in ("a", 1), ("a", 2), ("b", 1):
+    rec.learn_one(user, item, 5)
+assert rec.recommend("b")
+"""
 
 
 def in_process(work, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(work, *arguments).result()
-
-
-def seconds(work, *arguments):
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def write(path, events):
@@ -40,7 +46,7 @@ def learn(path, blend):
     Recommender().learn_many(generate(Shape(events=5_000)))  # loads the kernels
     frame, rec = dict(np.load(path)), Recommender(blend=blend)
     each = seconds(rec.learn_many, frame) / len(frame["user"])
-    asked = np.median([seconds(rec.recommend, user) for user in frame["user"][-2000:].tolist()])
+    asked = median_seconds(rec.recommend, frame["user"][-2000:].tolist())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # KiB on Linux
     return (
         f"{len(frame['user']):>11,} events {len(rec.users()):>10,} users  blend={blend!s:<6}"
@@ -64,8 +70,16 @@ def heavy_user():
         {"user": ["heavy"] * 5_000, "item": np.argsort(-np.bincount(frame["item"]))[:5_000]}
     )
     for label, users in (("anyone", frame["user"][-500:].tolist()), ("heavy", ["heavy"] * 500)):
-        asked = np.median([seconds(rec.recommend, user) for user in users])
+        asked = median_seconds(rec.recommend, users)
         print(f"a list for {label}: {1e3 * asked:.2f} ms")
+
+
+def starting():
+    with tempfile.TemporaryDirectory() as cache:
+        run = partial(subprocess.run, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+        for label in ("with compiling", "compiled"):
+            took = seconds(run, [sys.executable, "-c", FIRST_LIST])
+            print(f"from the interpreter's start to a first list, {label}: {took:.1f} s")
 
 
 def main():
@@ -79,6 +93,7 @@ def main():
                 print(in_process(learn, path, blend), flush=True)
     bot()
     heavy_user()
+    starting()
 
 
 if __name__ == "__main__":

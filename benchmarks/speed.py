@@ -1,11 +1,11 @@
 """How fast events are learned and lists are made, on one core, as ratios to the peers."""
 
-import itertools
-import time
+from itertools import chain, groupby
 
 import numpy as np
 import peers
 from scipy.sparse import csr_matrix
+from timing import median_seconds, seconds
 
 from stream_rec import Recommender
 from stream_rec.replay.baselines import RiverBiasedMF
@@ -15,12 +15,6 @@ from stream_rec.settings import Settings
 
 LISTS = 500
 HEADER = ["Work", "stream-rec", "Peer", "", "Ratio"]
-
-
-def seconds(work, *arguments):
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
 
 
 def rows_of(frame):
@@ -56,10 +50,6 @@ def times(work, ours, peer, theirs):
     return [work, f"{1e3 * ours:.2f} ms", peer, f"{1e3 * theirs:.2f} ms", f"{theirs / ours:.1f}x"]
 
 
-def median_list(ask, users):
-    return np.median([seconds(ask, user) for user in users])
-
-
 def learning(name, frame):
     rows = rows_of(frame)
     river = seconds(river_alone, rows)
@@ -79,11 +69,13 @@ def listing(name, frame):
     river = one_by_one(RiverBiasedMF(Settings.of()), rows)
     users = np.random.default_rng(0).choice(frame["user"], LISTS).tolist()
     unseen = {user: [i for i in river._counts if i not in river._seen[user]] for user in users}
-    theirs = median_list(lambda user: river._model.rank(user, unseen[user]), users)
-    yield times(f"`recommend`, {name}", median_list(ours.recommend, users), "River `rank`", theirs)
+    theirs = median_seconds(lambda user: river._model.rank(user, unseen[user]), users)
+    yield times(
+        f"`recommend`, {name}", median_seconds(ours.recommend, users), "River `rank`", theirs
+    )
 
     def ask_then_learn(model):
-        for _, moment in itertools.groupby(rows, key=lambda row: row[3]):
+        for _, moment in groupby(rows, key=lambda row: row[3]):
             moment = list(moment)
             for user in dict.fromkeys(row[0] for row in moment):
                 model.recommend(user, 10)
@@ -101,9 +93,9 @@ def catalogue(items):
     als.fit(matrix := csr_matrix(pairs))
     users = np.random.default_rng(0).choice(frame["user"], LISTS).tolist()
     own = {user: matrix[user] for user in users}
-    theirs = median_list(lambda user: als.model.recommend(user, own[user]), users)
+    theirs = median_seconds(lambda user: als.model.recommend(user, own[user]), users)
     work = f"`recommend`, {items:,} generated items"
-    yield times(work, median_list(ours.recommend, users), "implicit ALS", theirs)
+    yield times(work, median_seconds(ours.recommend, users), "implicit ALS", theirs)
 
 
 def table(small, large):
@@ -113,4 +105,4 @@ def table(small, large):
     warm.recommend(warm.users()[0])
     sources = [read_ratings(source, quiet=True) for source in (large, small)]
     (large, small) = ((source.name, source.frame()) for source in sources)
-    return [HEADER, *learning(*large), *listing(*small), *catalogue(2_000), *catalogue(200_000)]
+    return chain([HEADER], learning(*large), listing(*small), *map(catalogue, (2_000, 200_000)))
