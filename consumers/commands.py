@@ -37,7 +37,7 @@ def consume(
     learner = Learner(Deployment.of(), chosen, partitions)
     _stop_on_signals(learner.stop)
     gc.freeze()  # or every full collection walks numba's objects, and holds up the lists
-    gc.set_threshold(100_000)  # a batch of records would set off many collections
+    gc.set_threshold(30_000)  # a batch of records would set off many collections
     sys.setswitchinterval(0.001)  # Kafka's thread waits this long for each turn at the GIL
     learner.run(until_idle, skip_gap)
 

@@ -19,7 +19,7 @@ from stream_rec.blend.examples import WINDOW
 from stream_rec.broker import Broker
 from stream_rec.producer import ITEM_SHARD
 from stream_rec.store import training
-from stream_rec.store.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.store.checkpoints import Checkpoint, Fenced, Position, Rows
 from stream_rec.store.connection import Store
 from stream_rec.store.meta import Meta
 
@@ -61,13 +61,20 @@ class Committer:
             self._receipts += self._broker.send(outbox)
             outbox.clear()
 
-    def tend(self, idle: bool, behind: bool) -> None:
-        """Start a checkpoint if one is due, and raise what went wrong with the last."""
-        if self._running and not self._running.done():
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running and not self._running.done())
+
+    def tend(self, quiet: float, behind: bool) -> None:
+        """Start a checkpoint if one is due, and raise what went wrong with the last.
+
+        One is due early after `quiet` seconds without a record, if those would have sufficed.
+        """
+        if self.is_busy:
             return
         self.wait()
         now = time.monotonic()
-        pause = 2 * self._took if idle else max(self._took / TIME_SHARE, BUSY_SECONDS)
+        pause = 0 if quiet > self._took else max(self._took / TIME_SHARE, BUSY_SECONDS)
         pause = LONGEST_SECONDS if behind else min(pause, LONGEST_SECONDS)
         if self._progress() != self._committed:
             if now >= self._started + pause and not self._is_held():
@@ -93,7 +100,7 @@ class Committer:
     def _commit(
         self,
         receipts: list[Any],
-        changes: dict[int, tuple[saving.Rows, Position]],
+        changes: dict[int, tuple[Rows, Position]],
         examples: np.ndarray,
     ) -> None:
         self._broker.confirm(receipts)

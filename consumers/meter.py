@@ -15,7 +15,7 @@ from stream_rec.store import activity, reader
 from stream_rec.store.connection import Store
 from stream_rec.tally import TOP, Tally, is_liked
 
-CHECKS_A_SECOND = 100  # at most; a random sample stands for the other events
+CHECKS_A_SECOND = 30  # at most; a random sample stands for the other events
 SAMPLE = 64  # records of one batch that are checked or timed, at most
 
 

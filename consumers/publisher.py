@@ -29,7 +29,7 @@ from .shard import Changes, Shard
 
 ROUND = 48  # lists in a round
 ROUND_BEHIND = 8  # under a backlog, where learning goes first
-ROUND_SPARE = 8
+ROUND_SPARE = 4
 ACTIVE = 1_000  # of the users who acted last, so many may jump the queue
 SPARE_SHARE = 0.25  # of the time, at most
 REFRESHES = 4  # lists that each event earns for spare time
@@ -60,7 +60,7 @@ class Publisher:
         self._marks: deque[Mark] = deque()
         self._counts = self._met_by().copy()  # of each item, when it was last owed a list
         self._refreshes, self._cursor, self._spare_from = 0, 0, 0.0
-        self._met: set[int] = set()  # items whose trends have risen since they were written
+        self._met: set[int] = set()  # items whose trends are to be written
         self._charted_at = 0.0
         self._doubts_charts = False
         self._reported: object = None
@@ -103,7 +103,7 @@ class Publisher:
             erasures = (lists.erase(self._store.keys, user) for user in changes.erased)
             marks = () if events is None else self._lists.marks(events, set(due))
             self._store.batch(chain(*erasures, marks))
-        self._write(due)
+        self._write(due, charts=any(entry < 0 for entry in due))
         self._report([*touched, *due, *(~item for item in changes.described)], changes.erased)
 
     def use_spare_time(self) -> None:
@@ -114,7 +114,7 @@ class Publisher:
         turn = min(ROUND_SPARE - len(due), self._refreshes)
         due += (everyone[(self._cursor + at) % len(everyone)] for at in range(turn))
         self._cursor, self._refreshes = self._cursor + turn, self._refreshes - turn
-        self._write(due)
+        self._write(due, charts=not self._refreshes)
         self._report(due)
         self._spare_from = start + (time.monotonic() - start) / SPARE_SHARE
 
@@ -175,15 +175,17 @@ class Publisher:
             self._doubts_charts = False
         self._store.batch(lists.expire_listings(self._store.keys))
 
-    def _write(self, due: list[int]) -> None:
+    def _write(self, due: list[int], charts: bool) -> None:
+        """Unless `charts` asks for it now, the items' listings and trends may wait a while."""
         ids = self._state.users.values
         users = [entry for entry in due if entry >= 0 and ids[entry] is not None]
         items = self._listed([~entry for entry in due if entry < 0])
         for item in items:
             self._soon.pop(~item, None)
-        if items or (self._met and time.monotonic() > self._charted_at + TREND_SECONDS):
-            self._lists.publish_listings(items)
-            self._lists.publish_trends([*items, *self._listed(list(self._met))])
+        self._met.update(items)
+        if self._met and (charts or time.monotonic() > self._charted_at + TREND_SECONDS):
+            self._lists.publish_listings(met := self._listed(list(self._met)))
+            self._lists.publish_trends(met)
             self._met, self._charted_at = set(), time.monotonic()
         commands = [self._lists.mend_seen(users), *map(self._lists.top, users)]
         self._store.batch(chain(*commands, self._lists.similar(items) if items else ()))

@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,14 +19,14 @@ from stream_rec.state import snapshot
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
 from stream_rec.store import checkpoints, histories
-from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, StoredUser
+from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, Rows, StoredUser
 from stream_rec.store.connection import Store
 from stream_rec.store.meta import Meta
 
 from .exchange import Exchange
 from .shard import Shard
 
-Rows = dict[bytes, bytes]
+Page = dict[bytes, bytes]
 
 REBUILD = "under an empty STREAM_REC_PREFIX, import a backup or let the learners rebuild"
 
@@ -93,19 +94,23 @@ def restore(
 
 
 def changed_rows(shard: Shard, meta: Meta) -> dict[int, tuple[Rows, Position]]:
-    """For each partition, what has changed since the last call, and the position it reflects."""
+    """For each partition, what has changed since the last call, and the position it reflects.
+
+    The rows are copies, which another thread may read at leisure.
+    """
     state, positions = shard.state, copy.deepcopy(shard.positions)
-    rows: dict[int, Rows] = {partition: {} for partition in positions}
+    users: dict[int, Page] = {partition: {} for partition in positions}
     for user in shard.erased:
-        rows[home(user, meta.shards)][checkpoints.user_field(user)] = DELETED
+        users[home(user, meta.shards)][checkpoints.user_field(user)] = DELETED
     shard.erased = []
     for row, tables in _changed_users(state, meta):
         if (user := state.users.values[row]) is not None:
             partition = home(user, meta.shards)
             stored = StoredUser(row, positions[partition].offset, tables)
-            rows[partition][checkpoints.user_field(user)] = checkpoints.encode_user(stored)
+            users[partition][checkpoints.user_field(user)] = checkpoints.encode_user(stored)
+    rows: dict[int, Rows] = {partition: page.items() for partition, page in users.items()}
     if keeper := positions.get(ITEM_SHARD):
-        rows[ITEM_SHARD].update(_changed_items(state))
+        rows[ITEM_SHARD] = chain(rows[ITEM_SHARD], *_changed_items(state))
         keeper.applied, keeper.next_step = dict(shard.applied), shard.exchange.offset
         keeper.user_rows = state.users.count
     return {partition: (rows[partition], position) for partition, position in positions.items()}
@@ -146,16 +151,16 @@ def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:
     return zip(rows.tolist(), zip(*columns, strict=True), strict=True)
 
 
-def _changed_items(state: State) -> Iterable[tuple[bytes, bytes]]:
+def _changed_items(state: State) -> Iterator[Rows]:
     """An empty row is stored as none at all, and is restored as it began: empty."""
     for name, table in state.tables.items():
         if table.owner != "user":
             rows = state.take_changes(name)
-            fields = (checkpoints.row_field(name, row) for row in rows.tolist())
-            yield from zip(fields, table.dump(rows).split(), strict=True)
+            fields = map(partial(checkpoints.row_field, name), rows.tolist())
+            yield zip(fields, table.dump(rows).split(), strict=True)
 
 
-def _restore_users(state: State, meta: Meta, page: Rows, listed: int) -> list[int]:
+def _restore_users(state: State, meta: Meta, page: Page, listed: int) -> list[int]:
     """A single shard keeps its row numbers; a learner with a share of the users makes its own."""
     found = {field: value for field, value in page.items() if field.startswith(USER)}
     users = list(map(checkpoints.decode_user, found.values()))
@@ -169,7 +174,7 @@ def _restore_users(state: State, meta: Meta, page: Rows, listed: int) -> list[in
     return [row for row, user in zip(rows, users, strict=True) if user.offset > listed]
 
 
-def _restore_items(state: State, page: Rows) -> None:
+def _restore_items(state: State, page: Page) -> None:
     tables: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
     for field, value in page.items():
         if not field.startswith(USER):

@@ -25,7 +25,7 @@ from .publisher import Publisher
 
 BATCH = 10_000  # records
 BACKLOG = 2_000  # records waiting, from which on learning goes before lists
-HURRIED_EXAMPLES = 8  # while lists are late, one round in so many logs examples
+HURRIED_ROUNDS = 8  # while lists would be late, one round in so many logs examples and recall
 QUIET_SECONDS = 0.02  # without a record, after which the stream counts as idle
 CHORES_SECONDS = 0.5
 SHORTEST_POLL, BUSY_POLL, IDLE_POLL = 0.0005, 0.005, 0.25  # seconds
@@ -88,14 +88,14 @@ class Term:
 
     def run(self, goes_on: Callable[[bool], bool]) -> None:
         """`goes_on` is told whether the stream is idle."""
-        while goes_on(self._is_idle() and not self._publisher.owes):
+        while goes_on(self._idle_seconds() > 0 and not self._publisher.owes):
             polled = self._poll()
             self._do_chores()
             backlog = self._learn(polled)
             if not self._holds_back():
                 behind = backlog > BACKLOG or self._shard.exchange.is_behind
                 self._publish(behind)
-                self._committer.tend(self._is_idle(), behind)
+                self._committer.tend(self._idle_seconds(), behind)
 
     def finish(self) -> None:
         """Checkpoint. Lists that are still owed are left to the next owner."""
@@ -121,6 +121,8 @@ class Term:
         if self._publisher.has_news and not self._holds_back():
             return SHORTEST_POLL
         usual = BUSY_POLL if time.monotonic() < self._active_at + 1 else IDLE_POLL
+        if self._committer.is_busy:
+            return usual
         return max(min(usual, self._publisher.seconds_to_spare_work()), SHORTEST_POLL)
 
     def _learn(self, polled: dict[TopicPartition, list[Any]]) -> int:
@@ -139,10 +141,11 @@ class Term:
         shard, publisher = self._shard, self._publisher
         batch = self._intake.read(partition, records, end, shard.positions[partition])
         live = backlog + len(records) <= BACKLOG
+        pressed = publisher.owes or self._committer.is_busy
+        hurried = live and pressed and publisher.round % HURRIED_ROUNDS != 0
         if not self._holds_back():
-            self._meter.check(batch.events if live else [])
+            self._meter.check(batch.events if live and not hurried else [])
             self._meter.count(len(batch.events), records, publisher.round + 1)
-        hurried = live and publisher.owes and publisher.round % HURRIED_EXAMPLES != 0
         shard.learn(batch, backlog, logs_examples=not hurried)
         self._committer.send(shard.exchange.outbox)
         self._committer.send(self._intake.outbox)
@@ -151,7 +154,7 @@ class Term:
         if self._publisher.has_news:
             self._publisher.publish(behind)
             self._meter.listed(self._publisher.finished_round)
-        if not behind:
+        if not (behind or self._committer.is_busy):
             self._publisher.use_spare_time()
 
     def _do_chores(self) -> None:
@@ -164,8 +167,8 @@ class Term:
             self._meter.tally.flush()
             self._chores_at = time.monotonic() + CHORES_SECONDS
 
-    def _is_idle(self) -> bool:
-        return time.monotonic() > self._active_at + QUIET_SECONDS
+    def _idle_seconds(self) -> float:
+        return time.monotonic() - self._active_at - QUIET_SECONDS
 
     def _holds_back(self) -> bool:
         return any(self._shard.positions[p].offset < at for p, at in self._hold_until.items())

@@ -82,8 +82,9 @@ class Ranker:
         id_of = self.engine.state.items.values.__getitem__
         for model in self.engine.models:
             if (reasons := model.explain(query, items)) is not None:
-                rows = ([*row, NOWHERE] for row in reasons.tolist())
-                return [tuple(map(id_of, row[: row.index(NOWHERE)])) for row in rows]
+                rows = zip(*(map(id_of, column) for column in reasons.T.tolist()), strict=True)
+                counts = (reasons != NOWHERE).sum(axis=1).tolist()
+                return [ids[:count] for count, ids in zip(counts, rows, strict=True)]
         return [()] * len(items)
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:

@@ -54,6 +54,7 @@ class Embedding(Model):
         self.sources = self.table("sources", Fixed("item", VECTOR, {"vector": (0, SPREAD)}, seed))
         self.targets = self.table("targets", Fixed("item", VECTOR))
         self.stream = self.table("stream", Fixed("stream", STREAM))
+        self._rivals_marked: int | None = None
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         self.mark(steps)
@@ -61,10 +62,14 @@ class Embedding(Model):
         _learn(self.sources.rows, self.targets.rows, self.stream.rows, steps, seed)
 
     def mark(self, steps: np.ndarray) -> None:
-        """Before learning: steps also move their recent items, and any item may be a rival."""
-        if self.targets.tracking:
-            self.sources.mark(steps["recent"][:, :POOLED])
+        """Before learning: steps also move their recent items, and any item may be a rival.
+
+        One that joins the rivals later is a step's item, and so is marked anyway.
+        """
+        self.sources.mark(steps["recent"][:, :POOLED])
+        if self.targets.tracking and self._rivals_marked != self.targets.epoch:
             self.targets.mark(self.stream.rows["items"])
+            self._rivals_marked = self.targets.epoch
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
         if len(view.recent):

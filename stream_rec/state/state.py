@@ -51,4 +51,5 @@ class State:
         table = self.tables[name]
         changed = table.dirty[: self.count(table.owner)] | (table.owner == "stream")
         table.dirty[:] = False
+        table.epoch += 1
         return np.flatnonzero(changed)

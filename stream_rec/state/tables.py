@@ -5,7 +5,8 @@ Growth, dirty rows, the model file, checkpoints and erasure are written against 
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -27,9 +28,9 @@ class Packed(NamedTuple):
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         return cls(lengths, np.frombuffer(bytearray().join(rows), np.uint8))
 
-    def split(self) -> list[bytes]:
-        data, ends = self.data.tobytes(), np.cumsum(self.lengths).tolist()
-        return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    def split(self) -> Iterator[bytes]:
+        data, ends = self.data.data, np.cumsum(self.lengths).tolist()
+        return (bytes(data[start:end]) for start, end in pairwise([0, *ends]))
 
 
 class Table(ABC):
@@ -38,6 +39,7 @@ class Table(ABC):
         self.layout = layout  # stored rows fit only a table with the same layout
         self.dirty = np.zeros(0, bool)
         self.tracking = False
+        self.epoch = 0  # how often the changes have been taken
 
     def grow(self, capacity: int) -> None:
         self.dirty = extended(self.dirty, capacity)

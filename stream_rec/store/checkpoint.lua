@@ -7,14 +7,18 @@ local owner, version, unfolded = unpack(redis.call('HMGET', head, 'owner', 'vers
 version = version or '0'
 
 if step == 'fold' then
-  local piece = unfolded and redis.call('HRANDFIELD', staged, ARGV[2], 'WITHVALUES') or {}
-  for at = 1, #piece, 2 do
-    redis.call('HDEL', staged, piece[at])
-    if piece[at + 1] == '' then
-      redis.call('HDEL', rows, piece[at])
+  local piece = unfolded and redis.call('HRANDFIELD', staged, ARGV[2]) or {}
+  local room = tonumber(ARGV[3])
+  for _, field in ipairs(piece) do
+    local value = redis.call('HGET', staged, field)
+    redis.call('HDEL', staged, field)
+    if value == '' then
+      redis.call('HDEL', rows, field)
     else
-      redis.call('HSET', rows, piece[at], piece[at + 1])
+      redis.call('HSET', rows, field, value)
     end
+    room = room - #value
+    if room <= 0 then break end
   end
   if unfolded and #piece == 0 then redis.call('HDEL', head, 'unfolded') end
   return #piece

@@ -5,7 +5,7 @@ pieces, one small write commits them with the position, and then they are folded
 Before that write the staged rows do not count; after it, anyone can finish the folding.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from itertools import chain
 from typing import Any, NamedTuple
@@ -17,11 +17,13 @@ from stream_rec.producer import ITEM_SHARD
 from stream_rec.store.connection import Command, Store
 
 PIECE_ROWS = 250
-PIECE_BYTES = 512 * 1024
+PIECE_BYTES = 192 * 1024  # a millisecond or two of the server, for which its readers wait
 HOLD_MS = 5_000
 ALIVE_MS = 6_000
 DELETED = b""
 USER = b"user:"  # a user's rows are one field, named by their id; any other is `table:row`
+
+Rows = Iterable[tuple[bytes, bytes]]  # fields, each once, and their values
 
 _SCRIPT = files(__package__).joinpath("checkpoint.lua").read_text()
 
@@ -123,15 +125,17 @@ class Checkpoint:
     def clear(self) -> None:
         self._store.call("UNLINK", *self._keys)
 
-    def save(self, rows: Mapping[bytes, bytes], position: Position) -> None:
+    def save(self, rows: Rows, position: Position) -> None:
+        count = 0
         for piece in _pieces(rows):
             self._fenced("stage", self._version, *piece)
-        self._fenced("commit", self._version, len(rows), msgspec.msgpack.encode(position))
+            count += len(piece) // 2
+        self._fenced("commit", self._version, count, msgspec.msgpack.encode(position))
         self._version += 1
         self.fold()
 
     def fold(self) -> None:
-        while self._store.call(*self._step("fold", PIECE_ROWS)):
+        while self._store.call(*self._step("fold", PIECE_ROWS, PIECE_BYTES)):
             pass
 
     def report(self, offsets: Mapping[str, int], leaving: bool = False) -> None:
@@ -186,10 +190,10 @@ def items_field(partition: int) -> str:
     return f"items:{partition}"
 
 
-def _pieces(rows: Mapping[bytes, bytes]) -> Iterator[list[bytes]]:
+def _pieces(rows: Rows) -> Iterator[list[bytes]]:
     piece: list[bytes] = []
     size = 0
-    for field, value in rows.items():
+    for field, value in rows:
         piece += field, value
         size += len(value)
         if size >= PIECE_BYTES or len(piece) == 2 * PIECE_ROWS:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 
@@ -105,11 +106,12 @@ def put_trends(keys: Keys, trends: Iterable[tuple[Listing, float]]) -> Iterator[
 
 
 def _replace(key: str, items: Sequence[Id], scores: Sequence[float]) -> Command:
-    # Packed by msgspec: redis-py takes far longer over a hundred arguments. Scores go as text,
-    # since Lua is slow to print a float.
-    entries = _flat(zip(map(str, scores), map(str, items), strict=True))
+    # Packed by msgspec: redis-py takes far longer over a hundred arguments. It prints the scores
+    # too, which Lua and Python are both slow to do.
+    printed = msgspec.json.encode(scores)[1:-1].decode().split(",") if scores else []
+    entries = _flat(zip(printed, map(str, items), strict=True))
     return "EVAL", _REPLACE, 1, key, msgspec.msgpack.encode(entries)
 
 
 def _flat(pairs: Iterable[tuple]) -> list:
-    return [part for pair in pairs for part in pair]
+    return list(chain.from_iterable(pairs))

@@ -34,7 +34,7 @@ def test_ragged_rows_hold_what_lists_would(seed):
             plain[row] = []
         if value % 1100 == 0:
             rows = rng.choice(len(plain), 9, replace=False)
-            table.restore(rows, Packed.join(table.dump(rows).split()))
+            table.restore(rows, Packed.join([*table.dump(rows).split()]))
     assert [table[row].tolist() for row in range(len(plain))] == plain
 
 

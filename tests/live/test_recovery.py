@@ -130,9 +130,9 @@ def test_offsets_are_mirrored_to_the_consumer_group(deployment, connect, admin):
 def test_a_replaced_owner_can_write_nothing(store):
     old, new = Checkpoint(store, 0), Checkpoint(store, 0)
     old.claim("old")
-    old.save({b"row": b"1"}, Position("", "", 1))
+    old.save([(b"row", b"1")], Position("", "", 1))
     new.claim("new")
-    for write in (lambda: old.save({b"row": b"2"}, Position("", "", 2)), lambda: old.report({})):
+    for write in (lambda: old.save([(b"row", b"2")], Position("", "", 2)), lambda: old.report({})):
         with pytest.raises(Fenced):
             write()
     assert (new.peek([b"row"]), new.head().position.offset) == ([b"1"], 1)
@@ -141,10 +141,10 @@ def test_a_replaced_owner_can_write_nothing(store):
 def test_a_reader_never_gets_rows_of_two_checkpoints(store):
     owner = Checkpoint(store, 0)
     owner.claim("owner")
-    owner.save({b"%d" % row: b"1" * 100 for row in range(2000)}, Position("", "", 1))
+    owner.save([(b"%d" % row, b"1" * 100) for row in range(2000)], Position("", "", 1))
     _, pages = Checkpoint(store, 0).read()
     next(pages)
     assert owner.is_held()
-    owner.save({b"0": b"2"}, Position("", "", 2))
+    owner.save([(b"0", b"2")], Position("", "", 2))
     with pytest.raises(Fenced, match="changed while it was being read"):
         list(pages)

@@ -42,7 +42,7 @@ def rows(rec):
     rec.flush()
     state = rec.engine.state
     return {
-        name: table.dump(np.arange(state.count(table.owner))).split()
+        name: [*table.dump(np.arange(state.count(table.owner))).split()]
         for name, table in state.tables.items()
     }
 
@@ -112,7 +112,7 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
 
     untouched = other.engine.state.tables.values()
     spare = {
-        table: table.dump(np.array([-1])).split() for table in untouched if table.owner == "user"
+        table: [*table.dump(np.array([-1])).split()] for table in untouched if table.owner == "user"
     }
     owner.engine.on_steps = share
     owner.learn_many(stream)
@@ -124,7 +124,7 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
     )
     shared = {n for n in tables if tables[n].owner != "user" and not n.startswith(own)} - LOCAL
     assert not differing(owner, other) & shared
-    assert all(table.dump(np.array([-1])).split() == row for table, row in spare.items())
+    assert all([*table.dump(np.array([-1])).split()] == row for table, row in spare.items())
 
 
 def test_a_saved_model_goes_on_identically(planted, stream, name, tmp_path):
