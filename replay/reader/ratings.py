@@ -13,6 +13,8 @@ from .tables import Table
 
 Batch = dict[str, np.ndarray]
 BATCH_ROWS = 100_000
+UNDOING = {"unrate": "is an unrate", "forget": "is a forget"}  # by the column `type`
+UNDONE = "is undone by a later row"
 
 
 class RatingsFile:
@@ -30,6 +32,8 @@ class RatingsFile:
         self.name = Path(source).absolute().name
         self.catalogue = source if sources.has_catalogue(source) else None
         self._dates = _parse(table, roles, date_order)
+        if "type" in (table.header or ()):
+            _undo(table)
         self._inferred = scale is None
         self.scale = scale or _scale(table)
         _refuse_off_scale(table, self.scale)
@@ -72,7 +76,8 @@ class RatingsFile:
 
     def _check_most_rows_were_read(self) -> None:
         """Guests may be most of a log. Any other fault on most rows means a misread file."""
-        faults = {why: found for why, found in self.refused.items() if why != "has no user"}
+        harmless = {"has no user", UNDONE, *UNDOING.values()}
+        faults = {why: found for why, found in self.refused.items() if why not in harmless}
         if not self.count or sum(count for count, _ in faults.values()) > self.count:
             reasons = "; ".join(summary.refusal_lines(self.refused))
             read_as = summary.columns(self._table, self._roles)
@@ -129,10 +134,27 @@ def _problems(table: Table, roles: Roles) -> Iterator[values.Problem]:
         same = [f"c{at} = {values.quoted(header[at])}" for at in (roles["user"], roles["item"])]
         yield " AND ".join(same), "repeats the header"
         if "type" in header:
-            yield f"c{header.index('type')} IN ('unrate', 'forget')", "is no rating or view"
+            for kind, problem in UNDOING.items():
+                yield f"c{header.index('type')} = '{kind}'", problem
     yield from values.id_problems("user")
     yield from values.id_problems("item")
     yield "rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"
+
+
+def _undo(table: Table) -> None:
+    """In a dump of events, leave out what was erased or taken back later on."""
+    table.db.execute(
+        """UPDATE parsed SET problem = $undone, shown = item
+        WHERE problem IS NULL AND (
+            EXISTS (SELECT 1 FROM parsed later WHERE later.problem = $forget
+                AND later."user" = parsed."user" AND later.rowid > parsed.rowid)
+            OR rating IS NOT NULL
+            AND EXISTS (SELECT 1 FROM parsed later WHERE later.problem = $unrate
+                AND later."user" = parsed."user" AND later.item = parsed.item
+                AND (coalesce(later.timestamp, parsed.timestamp, 0), later.rowid)
+                    > (coalesce(parsed.timestamp, 0), parsed.rowid)))""",
+        UNDOING | {"undone": UNDONE},
+    )
 
 
 def _scale(table: Table) -> Scale:

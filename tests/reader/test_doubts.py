@@ -1,6 +1,7 @@
 """What cannot be read is counted or named, never guessed."""
 
 import gzip
+import json
 import random
 
 import pytest
@@ -59,7 +60,7 @@ def test_bad_row_is_counted_with_its_reason(read, row, capsys):
 
 def test_other_kinds_of_event_and_broken_json_are_not_taken_for_views(read):
     rating = '{"user": 1, "item": 2, "rating": 4}\n'
-    data = read(rating * 3 + '{"type": "unrate", "user": 1, "item": 2}\n{"user": 1, "it\n')
+    data = read(rating * 3 + '{"type": "unrate", "user": 1, "item": 3}\n{"user": 1, "it\n')
     assert data.count == 3
     assert sum(count for count, _ in data.refused.values()) == 2
 
@@ -170,3 +171,18 @@ def test_summary_says_what_was_understood_and_escapes_it(read, capsys):
     assert "user = 'userId', item = 'movieId', rating = 'stars', timestamp = 'date'" in said
     assert "0 to 10, inferred" in said and "2020-01-15 to 2020-01-15" in said
     assert "\x1b" not in said
+
+
+def test_a_dump_of_events_gives_what_stands_at_its_end(tmp_path):
+    events = [
+        {"user": "ann", "item": "heat", "rating": 4, "timestamp": 1_700_000_000},
+        {"user": "bo", "item": "heat", "rating": 2, "timestamp": 1_700_000_001},
+        {"user": "bo", "item": "up", "rating": 3, "timestamp": 1_700_000_005},
+        {"type": "unrate", "user": "bo", "item": "heat", "timestamp": 1_700_000_002},
+        {"type": "unrate", "user": "bo", "item": "up", "timestamp": 1_700_000_003},  # too early
+        {"type": "forget", "user": "ann"},
+        {"user": "ann", "item": "alien", "rating": 5, "timestamp": 1_700_000_006},
+    ]
+    (tmp_path / "dump").write_text("\n".join(map(json.dumps, events)))
+    frame = read_ratings(tmp_path / "dump").frame()
+    assert list(zip(frame["user"], frame["item"], strict=True)) == [("bo", "up"), ("ann", "alien")]
