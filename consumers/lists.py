@@ -51,13 +51,14 @@ class Lists:
                 if is_seen and row not in listed:
                     yield from lists.strike(self._keys, user, ids[start:end])
 
-    def mend_seen(self, users: list[int]) -> Iterator[Command]:
-        """Rewrite the seen sets that have the wrong size, as after an import or a lost write."""
+    def mend_seen(self, users: list[int], doubted: set[int]) -> Iterator[Command]:
+        """Rewrite the seen sets that are in doubt, or have the wrong size as after an import."""
         ids = [self._users.values[user] for user in users]
         sizes = self._store.batch(("SCARD", self._keys.seen(id)) for id in ids)
         for user, id, size in zip(users, ids, sizes, strict=True):
             cells = self._engine.history.cells[user]
-            if len(items := cells["item"][cells["flags"] & self._seen > 0]) != size:
+            items = cells["item"][cells["flags"] & self._seen > 0]
+            if len(items) != size or user in doubted:
                 yield from lists.replace_seen(self._keys, id, self._ids(items))
 
     def similar(self, items: list[int]) -> Iterator[Command]:

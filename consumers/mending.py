@@ -9,14 +9,14 @@ nodes are no longer the same, all that the records since then name is published 
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from kafka import TopicPartition
 
 from stream_rec import events
 from stream_rec.broker import Broker, Offsets
-from stream_rec.checks import Scale
+from stream_rec.checks import Id
 from stream_rec.producer import home
 from stream_rec.store.checkpoints import Checkpoint, Fenced, Head
 from stream_rec.store.connection import Store
@@ -47,11 +47,7 @@ class Mender:
             elif head.nodes != self._nodes:
                 log.warning("publishing partition %d again from offset %d", partition, head.settled)
                 doubtful = range(head.settled, starts[partition])
-                found = _read(broker, partition, doubtful, meta.settings.scale)
-                own = [event for event in found if home(event.user, meta.shards) == partition]
-                items = (event.item for event in own if event.type == "item")
-                self._publisher.redo((event.user for event in own if event.user is not None), items)
-                self._publisher.refresh()
+                self._publisher.redo(*_named(_read(broker, partition, doubtful), partition, meta))
 
     def tend(self) -> None:
         now = time.monotonic()
@@ -71,13 +67,28 @@ class Mender:
             self._checkpoints[partition].report({"nodes": self._nodes, "settled": offset})
 
 
-def _read(broker: Broker, partition: int, offsets: range, scale: Scale) -> Iterator[events.Event]:
-    """The usable events among those that the topic still has."""
+def _named(records: Iterable[bytes], partition: int, meta: Meta) -> tuple[set[Id], set[Id]]:
+    """The users who acted and the items that were described, if they are this partition's."""
+    users: set[Id] = set()
+    items: set[Id] = set()
+    for record in records:
+        with suppress(ValueError):
+            event = events.checked(events.decode(record), meta.settings.scale)
+            if home(event.user, meta.shards) == partition:
+                found, id = (items, event.item) if event.user is None else (users, event.user)
+                found.add(id)
+    return users, items
+
+
+def _read(broker: Broker, partition: int, offsets: range) -> Iterator[bytes]:
+    """Those of the records that the topic still has."""
     source = TopicPartition(broker.deployment.topic, partition)
+    reached = max(offsets.start, broker.held(source.topic)[partition].start)
     with closing(broker.consumer()) as consumer, broker.reaching():
         consumer.assign([source])
-        consumer.seek(source, max(offsets.start, broker.held(source.topic)[partition].start))
-        while consumer.position(source) < offsets.stop:
-            for record in consumer.poll(1000).get(source, ()):
-                with suppress(ValueError):
-                    yield events.checked(events.decode(record.value), scale)
+        consumer.seek(source, reached)
+        while reached < offsets.stop:
+            records = consumer.poll(1000 * broker.patience).get(source, ())
+            yield from (record.value for record in records if record.offset in offsets)
+            if reached == (reached := consumer.position(source)):
+                raise ConnectionError(f"the topic {source.topic} does not answer")

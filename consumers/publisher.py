@@ -62,6 +62,7 @@ class Publisher:
         self._refreshes, self._cursor, self._spare_from = 0, 0, 0.0
         self._met: set[int] = set()  # items whose trends are to be written
         self._charted_at = 0.0
+        self._doubted: set[int] = set()  # users whose seen sets may be wrong, whatever their size
         self._doubts_charts = False
         self._reported: object = None
         self.round = 0
@@ -118,6 +119,12 @@ class Publisher:
         self._report(due)
         self._spare_from = start + (time.monotonic() - start) / SPARE_SHARE
 
+    def publish_charts(self) -> None:
+        if self._met:
+            self._lists.publish_listings(met := self._listed(list(self._met)))
+            self._lists.publish_trends(met)
+            self._met, self._charted_at = set(), time.monotonic()
+
     def check_in(self, leaving: bool = False) -> None:
         """Raise `Fenced` if replaced, and take over what a learner before us has spoiled."""
         for checkpoint in self._checkpoints.values():
@@ -127,11 +134,12 @@ class Publisher:
 
     def redo(self, users: Iterable[Id], items: Iterable[Id]) -> None:
         """Publish these again, whatever Redis has of them."""
-        for user in dict.fromkeys(users):
+        for user in users:
             if (row := self._state.users.find(user)) == UNKNOWN:
                 self._shard.changes.erased.append(user)
             else:
                 self.owe([row])
+                self._doubted.add(row)
         if rows := set(map(self._state.items.find, items)) - {UNKNOWN}:
             self._shard.changes.described += rows
             self._doubts_charts = True
@@ -183,11 +191,11 @@ class Publisher:
         for item in items:
             self._soon.pop(~item, None)
         self._met.update(items)
-        if self._met and (charts or time.monotonic() > self._charted_at + TREND_SECONDS):
-            self._lists.publish_listings(met := self._listed(list(self._met)))
-            self._lists.publish_trends(met)
-            self._met, self._charted_at = set(), time.monotonic()
-        commands = [self._lists.mend_seen(users), *map(self._lists.top, users)]
+        if charts or time.monotonic() > self._charted_at + TREND_SECONDS:
+            self.publish_charts()
+        doubted = self._doubted.intersection(users)
+        self._doubted -= doubted
+        commands = [self._lists.mend_seen(users, doubted), *map(self._lists.top, users)]
         self._store.batch(chain(*commands, self._lists.similar(items) if items else ()))
 
     def _report(self, written: list[int], erased: Iterable[Id] = ()) -> None:

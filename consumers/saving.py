@@ -140,8 +140,8 @@ def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> N
 
 
 def _others_histories(store: Store, meta: Meta, own: Collection[int]) -> Iterator[np.ndarray]:
-    for partition in set(range(meta.shards)).difference(own):
-        for user in Checkpoint(store, partition).users():
+    for partition in sorted(set(range(meta.shards)).difference(own), reverse=True):
+        for user in Checkpoint(store, partition).sample_users():
             yield histories.cells_of(user, meta)
 
 

@@ -77,6 +77,7 @@ class Term:
         cleanup.callback(self._committer.close)
         self._publisher = Publisher(self._shard, store, own, meta.shards)
         self._publisher.owe(unlisted, () if items_listed else range(self._shard.state.items.count))
+        self._publisher.refresh()  # the last term may have left spare work, or the blender is new
         self._mender = Mender(store, own, self._publisher)
         self._mender.begin(broker, meta, heads, starts)
         self._active_at = self._chores_at = 0.0
@@ -100,6 +101,7 @@ class Term:
     def finish(self) -> None:
         """Checkpoint. Lists that are still owed are left to the next owner."""
         if not self._holds_back():
+            self._publisher.publish_charts()
             self._committer.start()
         self._committer.wait()
         self._meter.tally.flush(unfinished=True)

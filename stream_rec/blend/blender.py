@@ -1,4 +1,4 @@
-"""A blender: one forest that orders candidates, and one that predicts ratings."""
+"""A blender: one network with trees above it orders candidates, and another predicts ratings."""
 
 import io
 import zipfile

@@ -1,4 +1,4 @@
-"""LightGBM's trees as plain arrays, evaluated for all candidates at once.
+"""A network and LightGBM's trees as plain arrays, evaluated for all candidates at once.
 
 Serving needs no LightGBM, and is spared its per-call overhead.
 """

@@ -8,6 +8,8 @@ eigenvalues of XᵀX, a history x is completed by
 which is a ridge regression of each item on all the others, kept to a low rank. V follows the
 stream by one step of subspace iteration every so often, on the users who were active last. A
 history is folded in when a list is asked for, so an event counts for its user at once.
+
+Of several learners, each has too few users for a good V while the stream is small, and so borrows.
 """
 
 import numpy as np
@@ -73,7 +75,7 @@ class PureSVD(Model):
             start = vectors[items] + noise * f32(JITTER / np.sqrt(len(items)))
             with one_thread():  # or the sums would depend on the number of cores
                 basis, strengths = subspace_step(panel, start)
-            self.items.mark(np.append(np.flatnonzero(vectors[:, 0]), items))
+            self.items.mark(np.append(np.flatnonzero(vectors.any(axis=1)), items))
             vectors[:] = 0  # what the panel has not met would be left in an older basis
             vectors[items] = basis
             self.stream.rows["shrinkage"] = strengths / (strengths + RIDGE)

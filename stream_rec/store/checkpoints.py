@@ -18,6 +18,7 @@ from stream_rec.store.connection import Command, Store
 
 PIECE_ROWS = 250
 PIECE_BYTES = 192 * 1024  # a millisecond or two of the server, for which its readers wait
+SAMPLED_PAGES = 200  # at most: among the items' rows, users may be few and far between
 HOLD_MS = 5_000
 ALIVE_MS = 6_000
 DELETED = b""
@@ -50,6 +51,8 @@ class Position(msgspec.Struct):
 
 
 class Head(NamedTuple):
+    """These names are those of the fields in Redis."""
+
     version: int
     position: Position | None
     marked: int  # events before this offset are in the seen sets,
@@ -100,13 +103,14 @@ class Checkpoint:
         self.fold()
         return head, self._pages(head.version)
 
-    def users(self) -> Iterator[StoredUser]:
-        """In no order. Unlike `read`, this holds up no commit, and may straddle one."""
-        cursor = None
-        while cursor != 0:
-            only = "MATCH", USER + b"*", "COUNT", PIECE_ROWS
-            cursor, page = self._store.call("HSCAN", self._keys.rows, cursor or 0, *only)
+    def sample_users(self) -> Iterator[StoredUser]:
+        """Some or all. Unlike `read`, this holds up no commit, and may straddle one."""
+        cursor, only = 0, ("MATCH", USER + b"*", "COUNT", PIECE_ROWS)
+        for _ in range(SAMPLED_PAGES):
+            cursor, page = self._store.call("HSCAN", self._keys.rows, cursor, *only)
             yield from map(decode_user, page.values())
+            if not cursor:
+                return
 
     def is_held(self) -> bool:
         return bool(self._store.call("EXISTS", self._keys.hold))

@@ -28,7 +28,7 @@ BAD = [
 def test_bad_input_names_its_field_and_changes_nothing(rec):
     good = {"user": "ann", "item": "heat", "rating": 4, "timestamp": NOW}
     for field, value in BAD:
-        with pytest.raises(ValueError, match=f"{field} must"):
+        with pytest.raises(ValueError, match=f"{field} must.*got ."):
             rec.learn_one(**good | {field: value})
         if value == value:  # in a frame NaN is an empty cell
             with pytest.raises(ValueError, match=f"{field} must"):
@@ -47,6 +47,9 @@ def test_requests_past_a_limit_are_refused(rec):
         ("title", lambda: rec.set_item("heat", title="x" * 10**6)),
         ("items", lambda: rec.rank("ann", range(10**12))),
         ("exclude", lambda: rec.recommend("ann", exclude="heat")),
+        ("exclude", lambda: rec.recommend("ann", exclude=range(10**12))),
+        ("recent", lambda: rec.recommend_after(range(10**12))),
+        ("category", lambda: rec.recommend("ann", category="x" * 257)),
     ]:
         with pytest.raises(ValueError, match=f"{field} must"):
             ask()
@@ -58,6 +61,9 @@ def test_times_may_be_seconds_milliseconds_or_iso(rec):
     ):
         rec.learn_one("ann", item, 4, when)
     assert [rated.timestamp for rated in rec.history("ann")] == [NOW] * 4
+    for user in range(3):
+        rec.learn_one(user, "hit", 4, NOW)
+    assert ids(rec.recommend("stranger", 1)) == ["hit"]  # no time has thrown the trend
 
 
 def test_an_id_comes_back_as_it_was_first_given(rec):

@@ -4,10 +4,12 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from streams import columns, ids, mixed
 
 from stream_rec import Recommender
+from stream_rec.blend.blender import Blender
 from stream_rec.state import snapshot
 
 STORED = Path(__file__).parent / "stored"
@@ -31,6 +33,14 @@ def test_stored_model_opens_whole_and_goes_on(format, tmp_path):
     assert contents(rec) == json.loads((STORED / f"{format}.json").read_text())
     rec.learn_one("newcomer", 1, 5)
     assert len(rec.recommend("newcomer")) == 10
+
+
+def test_stored_blender_of_format_2_scores_as_it_did():
+    """Format 1 is inside the model file of that format."""
+    blender = Blender.from_bytes((STORED / "blender-2.npz").read_bytes(), 4)
+    scores = [forest.score(np.eye(4, dtype="f4")) for forest in (blender.ranking, blender.rating)]
+    expected = json.loads((STORED / "blender-2.json").read_text())
+    assert np.ravel(scores) == pytest.approx(expected, abs=1e-5)
 
 
 if __name__ == "__main__":

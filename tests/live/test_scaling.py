@@ -186,7 +186,7 @@ def test_a_record_on_its_way_does_not_bring_an_erased_user_back(deployment, conn
 def test_what_a_replaced_learner_wrote_is_mended(deployment, client, store):
     client.learn_one("ann", "heat", 5)
     client.recommend("ann")
-    store.call("SADD", store.keys.seen("ann"), "stale")
+    store.batch([("DEL", store.keys.seen("ann")), ("SADD", store.keys.seen("ann"), "stale")])
     store.call("SADD", store.keys.seen("erased"), "heat")
     Checkpoint(store, 0).ask_redo([b"user:ann", b"user:erased"])
     eventually(lambda: not store.call("EXISTS", store.keys.seen("erased")))

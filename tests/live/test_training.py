@@ -58,6 +58,30 @@ def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_on
     assert client.status().blender == 2
 
 
+def test_lists_follow_a_blender_that_came_while_no_learner_ran(
+    deployment, connect, start_learner, store, model
+):
+    client = connect()
+    client.apply(streams.mixed(300))
+    catch_up(deployment)
+    before = [entry.item for entry in client.recommend("u1", 20)]
+    promote(store, model, -1)
+    start_learner()
+    eventually(lambda: client.recommend("u1", 1)[0].item not in before)
+
+
+def test_serving_goes_on_when_the_trainer_is_killed(client, store, model, spawn):
+    client.apply(streams.mixed(300))
+    promote(store, model, 1)
+    trainer = spawn("train")
+    eventually(lambda: "training every" in trainer.log())
+    trainer.crash()
+    blender, best = client.status().blender, client.recommend("u1")[0].item
+    client.learn_one("u1", best, 5)
+    assert best not in [entry.item for entry in client.recommend("u1")]
+    assert client.status().blender == blender >= 1
+
+
 def test_idle_users_lists_follow_a_promotion_and_a_rollback(client, store, model):
     client.apply(streams.mixed(300))
 

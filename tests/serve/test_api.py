@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from http_verbs import HttpVerbs, segment
@@ -147,10 +148,18 @@ def test_the_largest_batch_is_taken_and_a_larger_body_or_batch_is_not(folder_api
         413,
         "a request holds at most 10,000 events; got 10,001",
     )
-    assert post(content=b"[" + b"0," * 2_000_000 + b"0]")[0] == 413
+    commas = b"[" + b"0," * 2_000_000 + b"0]"
+    assert post(content=commas) == (413, "a request holds at most 1,000,000 commas")
     too_long = (413, f"a request holds at most {limits.BODY_BYTES:,} bytes")
     assert post(content=b" " * (limits.BODY_BYTES + 1)) == too_long
     assert post(content=iter([b" " * limits.BODY_BYTES, b"{}"])) == too_long
+
+
+def test_an_overlong_url_is_refused(folder_api):
+    url = folder_api.http.base_url
+    with closing(HTTPConnection(url.host, url.port)) as connection:  # httpx would not send it
+        connection.request("GET", "/top?recent=" + "x" * 2**16)
+        assert connection.getresponse().status == 400
 
 
 def test_metrics_report_lag_delay_recall_and_refusals(api):
