@@ -29,6 +29,7 @@ class Engine:
         self.popularity = Popularity(context)
         self.models: list[Model] = [Habits(context), self.popularity, *registry.build(context)]
         self._notes = [np.zeros(CHUNK, model.note) for model in self.models]
+        self.changes = 0  # counts whatever may alter a list
         #: Called with each batch of own events and their steps, to teach them. Replace it to
         #: pass steps on to other learners, or to switch off a side.
         self.on_steps: Callable[[np.ndarray, np.ndarray, Notes], None] = self._teach_own
@@ -44,6 +45,7 @@ class Engine:
         """Each model takes the whole batch in turn, which keeps its tables in the CPU's cache."""
         if not len(steps):
             return
+        self.changes += 1
         self.state.mark(steps)
         for model, own_notes in zip(self.models, notes, strict=True):
             model.learn(steps, own_notes)
@@ -51,11 +53,13 @@ class Engine:
     def describe_item(
         self, item: int, title: str | None, categories: list[str] | None, hidden: bool | None
     ) -> None:
+        self.changes += 1
         self.catalogue.describe(item, title, categories, hidden)
         for model in self.models:
             model.item_described(item)
 
     def forget(self, user: int) -> None:
+        self.changes += 1
         for model in self.models:
             model.forget(user)
         self.state.users.erase(np.array([user]))

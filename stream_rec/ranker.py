@@ -45,8 +45,8 @@ class Ranker:
             return self.trending(query, wish)
         views, proposals, usual = self.describer.shortlist(query)
         if len(usual) >= wish.n and not len(wish.excluded) and wish.category is None:
-            items, features = self.describer.describe(views, usual)
-            return _best(items, self.versions.current.ranking.score(features), wish.n)
+            features = self.describer.describe_list(query, views, usual)
+            return _best(usual, self.versions.current.ranking.score(features), wish.n)
         wanted = self._enough(query, wish, proposals, CANDIDATES)
         return _best(wanted, self._scores(views, usual, wanted), wish.n)
 

@@ -106,15 +106,14 @@ class Examples:
         if action == UNRATE or not _starts_moment(history.cells[user], item, time, action, seen):
             return
         query = history.query(user)
-        views, _, usual = describer.shortlist(query)
-        items, features = describer.describe(views, usual, np.array([item], np.int32))
+        usual, features, chosen = describer.describe_choice(query, item)
         slot = self._open[self._opened % OPEN]
         if slot["user"] != UNKNOWN:
             self._close(slot)
         self._opened += 1
         slot["count"] = count = len(usual)
-        slot["items"][:count], slot["features"][:, :count] = usual, features[:, :count]
-        slot["item"], slot["rated"] = item, features[:, (items == item).argmax()]
+        slot["items"][:count], slot["features"][:, :count] = usual, features
+        slot["item"], slot["rated"] = item, chosen
         slot["rated"][describer.formula + 1 :] = 0  # a prediction has no list to be relative to
         slot["events"], slot["time"], slot["stars"] = history.steps, time, stars
         slot["user"], slot["length"] = user, len(query.cells)

@@ -1,6 +1,6 @@
 """Candidates and their features. Lists and training examples both come from here."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ CANDIDATES = 96  # a multiple of 32, for SIMD
 LARGEST_FEATURE = 60_000.0  # examples are stored as float16
 FARTHEST = f32(20)  # standard deviations from the mean of a list
 Views = list[Any]  # what each model made of a query
+
+
+class Served(NamedTuple):
+    state: tuple[int, ...]
+    views: Views
+    usual: np.ndarray
+    features: np.ndarray
 
 
 class Describer:
@@ -42,6 +49,7 @@ class Describer:
         ends = np.cumsum([len(model.features) for model in models]).tolist()
         self._rows = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self._ballot, self._places = Ballot.for_items(0), Places(engine.state)
+        self._latest: Served | None = None
 
     def sieve(self, query: Query) -> Sieve:
         return Sieve(self.engine.catalogue.status.rows, query.cells, self.seen)
@@ -80,11 +88,33 @@ class Describer:
         _complete(features, self._weights, self._relative, len(usual) or len(items))
         return items, features
 
+    def describe_list(self, query: Query, views: Views, usual: np.ndarray) -> np.ndarray:
+        """The usual candidates' features. They are kept, as the user often acts on this list."""
+        _, features = self.describe(views, usual)
+        self._latest = Served(self._state(query), views, usual, features)
+        return features
+
+    def describe_choice(self, query: Query, item: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The usual candidates, their features, and the features of the item that was chosen."""
+        chosen, latest = np.array([item], np.int32), self._latest
+        if latest and latest.state == self._state(query):
+            _, views, usual, features = latest
+            items, own = (usual, features) if item in usual else self.describe(views, chosen)
+        else:
+            views, _, usual = self.shortlist(query)
+            items, own = self.describe(views, usual, chosen)
+            features = own[:, : len(usual)]
+        return usual, features, own[:, (items == item).argmax()]
+
     def opinion(self, model: Model, view: Any, items: np.ndarray) -> np.ndarray:
         """One model's own score for each item."""
         features = np.zeros((len(model.features), len(items)), np.float32)
         self._fill(items, [(model, view, slice(None))], features)
         return features[0]
+
+    def _state(self, query: Query) -> tuple[int, ...]:
+        """While this stays the same, so do a user's views and features."""
+        return query.user, self.engine.changes, self.engine.state.items.count
 
     def _fill(self, items: np.ndarray, parts: Any, features: np.ndarray) -> None:
         with self._places.of(items) as place:

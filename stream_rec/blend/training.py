@@ -13,8 +13,8 @@ from stream_rec.jit import one_thread
 
 LEAST_EXAMPLES = 200
 HELD_OUT = 0.1  # the latest share of the examples, on which the gate decides
-TREE_EXAMPLES = 6_000  # at most, spread over the window
-EXAMPLES_A_TREE = 400  # more trees than this allows would learn noise
+TREE_EXAMPLES = 4_000  # at most, spread over the window
+EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
 RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001)  # ratings are noisier
 TOP = 10
 SHUFFLED_LISTS = 50

@@ -67,7 +67,10 @@ class Model(ABC):
         """
 
     def consider(self, query: Query) -> Any:
-        """Do the work that `propose` and `describe` share; they get the result as `view`."""
+        """Do the work that `propose` and `describe` share; they get the result as `view`.
+
+        A view must stay valid until the model learns again.
+        """
         return query
 
     def propose(self, view: Any) -> Votes:

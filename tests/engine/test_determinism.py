@@ -15,6 +15,7 @@ def one_by_one(rows, rec, ask_every=None):
     for number, row in enumerate(rows):
         if ask_every and number % ask_every == 0:
             rec.recommend(row[0], exclude=[3])
+            rec.recommend(row[0])  # the next example may reuse this list
             rec.predict_one(row[0], row[1])
             rec.similar(row[1])
         rec.learn_one(*row)
@@ -42,6 +43,7 @@ def test_models_do_not_depend_on_where_batches_are_cut(undisturbed, seed):
 def test_asking_changes_neither_the_models_nor_the_blender(undisturbed):
     asked = one_by_one(EVENTS, Recommender(), ask_every=7)
     assert tables(asked) == tables(undisturbed)
+    assert asked.examples.latest().tobytes() == undisturbed.examples.latest().tobytes()
     assert asked.retrains == undisturbed.retrains != []
     assert answers(asked) == answers(undisturbed)
 
