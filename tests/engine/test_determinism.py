@@ -96,7 +96,9 @@ def test_requests_for_unknown_ids_leave_nothing_behind(undisturbed):
 
     ask(range(50))
     tracemalloc.start()
-    ask(range(50, 2050))
-    kept, _ = tracemalloc.get_traced_memory()
+    ask(range(50, 2050))  # fills the interpreter's own caches, which are bounded
+    before, _ = tracemalloc.get_traced_memory()
+    ask(range(2050, 4050))
+    after, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 50_000  # one id kept for each request would take over 100,000 bytes
+    assert after - before < 50_000  # one id kept for each request would take over 100,000 bytes
