@@ -8,14 +8,17 @@ import peers
 from stream_rec.replay import replay
 from stream_rec.replay.reader import read_ratings
 
-LARGE = 300_000  # events; rtrec would take hours on more
+LARGE = 300_000  # events
+RTREC_ITEMS = 5_000  # with more, or on a large source, rtrec is too slow to wait for
 OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd")
 
 
 def measure(source):
     ratings = read_ratings(source, quiet=True)
     large = ratings.count > LARGE
-    kinds = [peers.ALS, peers.KNN, peers.EASE] + ([] if large else [peers.Rtrec])
+    kinds = [peers.ALS, peers.KNN, peers.EASE]
+    if not large and len(set(ratings.frame()["item"])) <= RTREC_ITEMS:
+        kinds.append(peers.Rtrec)
     rivals = {kind.name: kind(20_000 if large else 2_000) for kind in kinds}
     with warnings.catch_warnings(action="ignore"):  # the peers' own
         return replay(ratings, every=40 if large else 5, rivals=rivals, river=True)
