@@ -1,19 +1,26 @@
 """What each learner holds and does, with one, two and four of them on a Redis Cluster.
 
-    python benchmarks/live_scaling.py SOURCE [--limit 100000] [--lists 8000]
+    python benchmarks/live_scaling.py SOURCE [--limit 100000] [--lists 8000] [--learners 1 2 4]
 
 First the file is learned flat out, which costs few lists. Then every user in turn repeats an event
 of theirs, which teaches nothing and costs one list. CPU time is per learner, averaged.
+Last, the item side is timed alone.
 """
 
 import argparse
 import time
 from collections import Counter
+from contextlib import closing
 from itertools import cycle, islice
 
 from live_rig import cpu_seconds, eventually, read_events, rig
 
+from stream_rec.broker import Broker
+from stream_rec.consumers import saving
+from stream_rec.consumers.exchange import Exchange
+from stream_rec.consumers.shard import Shard
 from stream_rec.producer import home
+from stream_rec.store import meta
 from stream_rec.store.connection import Store
 
 PARTITIONS = 4
@@ -61,18 +68,35 @@ def measure(live, count, events, lists):
         learner.crash()
 
 
+def item_side(live, steps):
+    """CPU seconds a step, for a learner that has no users and reads the whole steps topic."""
+    with closing(Broker(live.deployment)) as broker:
+        stored = meta.require(Store(live.deployment))
+        for _ in range(2):  # kernels load on first use
+            with closing(Exchange(broker, stored)) as exchange:
+                shard = Shard(saving.new_model(stored.settings), {}, {}, exchange)
+                shard.state.track_changes()
+                exchange.open(0)
+                end, start = exchange.held().stop, time.process_time()
+                while exchange.offset < end:
+                    shard.listen(wait=True)
+    return (time.process_time() - start) / steps
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("--limit", type=int, default=100_000)
     parser.add_argument("--lists", type=int, default=8_000)
+    parser.add_argument("--learners", type=int, nargs="+", default=[1, 2, 4])
     args = parser.parse_args()
     events = read_events(args.source, args.limit)
     print(HEADER)
     with rig(cluster=True) as live:
-        for count in (1, 2, 4):
+        for count in args.learners:
             live.renew()
             measure(live, count, events, args.lists)
+        print(f"another learner's event: {1e6 * item_side(live, len(events)):.1f} µs")
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def under_traffic(live, events, rate, order):
 def idling(learner):
     """After the lists that the traffic made stale have been refreshed."""
     share = 1.0
-    for _ in range(15):
+    for _ in range(40):
         before = cpu_seconds(learner)
         time.sleep(4)
         if (share := (cpu_seconds(learner) - before) / 4) < 0.02:

@@ -81,6 +81,7 @@ class Shard:
 
     def listen(self, wait: bool = False, names_only: bool = False) -> None:
         """Learn the item side of what the other learners have told."""
+        heard: list[np.ndarray] = []  # taught together: many learners tell a few steps each
         for message in self.exchange.receive(wait):
             if isinstance(message, Names):
                 for item in msgspec.json.decode(message.items):
@@ -89,7 +90,8 @@ class Shard:
                 continue
             elif message.start <= self.applied.get(message.partition, 0) < message.end:
                 # Anything else is a repeat, or follows a lost record and will be told again.
-                self._hear(message)
+                self._hear(message, heard)
+        self._teach_heard(heard)
 
     def _number_items(self, events: list[Event]) -> None:
         if self.exchange.shared:
@@ -175,12 +177,19 @@ class Shard:
             self.exchange.tell(Steps(partition, start, end, **news))
             self.applied[partition] = end
 
-    def _hear(self, message: Steps) -> None:
+    def _hear(self, message: Steps, heard: list[np.ndarray]) -> None:
         packed = np.frombuffer(message.steps, self._wire)
-        packed = packed[packed["offset"] >= self.applied.get(message.partition, 0)]
-        if len(packed):
-            notes = [packed[f"note{at}"].copy() for at in range(len(self.engine.models))]
-            self._teach(packed["step"].copy(), notes)
+        repeated = packed["offset"].searchsorted(self.applied.get(message.partition, 0))
+        if repeated < len(packed):
+            heard.append(packed[repeated:].view(np.uint8))
         if message.description:
+            self._teach_heard(heard)
             self._apply_description(description_of(message))
         self.applied[message.partition] = message.end
+
+    def _teach_heard(self, heard: list[np.ndarray]) -> None:
+        if heard:
+            packed = np.concatenate(heard).view(self._wire)
+            heard.clear()
+            notes = [packed[f"note{at}"].copy() for at in range(len(self.engine.models))]
+            self._teach(packed["step"].copy(), notes)
