@@ -103,7 +103,7 @@ def idling(learner):
     for _ in range(40):
         before = cpu_seconds(learner)
         time.sleep(4)
-        if (share := (cpu_seconds(learner) - before) / 4) < 0.02:
+        if (share := (cpu_seconds(learner) - before) / 4) < 0.05:
             break
     row("idle learner, share of a core", f"{share:.1%}")
 
