@@ -121,8 +121,7 @@ class Publisher:
 
     def publish_charts(self) -> None:
         if self._met:
-            self._lists.publish_listings(met := self._listed(list(self._met)))
-            self._lists.publish_trends(met)
+            self._lists.publish_trends(self._listed(list(self._met)))
             self._met, self._charted_at = set(), time.monotonic()
 
     def check_in(self, leaving: bool = False) -> None:
@@ -184,12 +183,13 @@ class Publisher:
         self._store.batch(lists.expire_listings(self._store.keys))
 
     def _write(self, due: list[int], charts: bool) -> None:
-        """Unless `charts` asks for it now, the items' listings and trends may wait a while."""
+        """Unless `charts` asks for it now, the items' trends may wait a while."""
         ids = self._state.users.values
         users = [entry for entry in due if entry >= 0 and ids[entry] is not None]
         items = self._listed([~entry for entry in due if entry < 0])
         for item in items:
             self._soon.pop(~item, None)
+        self._lists.publish_listings(items)
         self._met.update(items)
         if charts or time.monotonic() > self._charted_at + TREND_SECONDS:
             self.publish_charts()

@@ -101,6 +101,7 @@ class Term:
     def finish(self) -> None:
         """Checkpoint. Lists that are still owed are left to the next owner."""
         if not self._holds_back():
+            self._publisher.check_in()  # one that has been replaced must not write
             self._publisher.publish_charts()
             self._committer.start()
         self._committer.wait()
