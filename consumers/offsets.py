@@ -42,7 +42,8 @@ def starts(topic: str, topic_id: str, held: dict[int, range], heads: dict[int, H
 def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
     """Whether checkpoints and lists reflect every record in the topic."""
     held = broker.held(meta.topic)
-    positions = {p: Checkpoint(store, p).head().position for p in held}
+    heads = {p: Checkpoint(store, p).head() for p in held}
+    positions = {p: head.position for p, head in heads.items()}
     read = {p: position.offset for p, position in positions.items() if position}
     keeper, ends = positions.get(ITEM_SHARD), {p: held[p].stop for p in held if p < meta.shards}
     return (
@@ -50,6 +51,7 @@ def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
         and read == {partition: offsets.stop for partition, offsets in held.items()}
         and all(keeper.applied.get(partition, 0) == end for partition, end in ends.items())
         and checkpoints.published(store, ends)
+        and {head.nodes for head in heads.values()} <= {0, store.nodes()}  # or there is mending
         and held == broker.held(meta.topic)  # forwarding adds records
     )
 

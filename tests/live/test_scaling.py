@@ -193,7 +193,9 @@ def test_what_a_replaced_learner_wrote_is_mended(deployment, client, store):
     eventually(lambda: store.call("SMEMBERS", store.keys.seen("ann")) == {b"heat"})
 
 
-def test_what_a_restarted_node_lost_is_published_again(new_deployment, require, tmp_path):
+def test_what_a_restarted_node_lost_is_published_again(
+    new_deployment, require, tmp_path, monkeypatch
+):
     nodes = Local(tmp_path, "redis", "--cluster")
     deployment = new_deployment(**require(nodes.running()))
     events = [*streams.mixed(400), Event(item=3, type="item", categories=["a"], hidden=False)]
@@ -213,8 +215,10 @@ def test_what_a_restarted_node_lost_is_published_again(new_deployment, require, 
         nodes.up()
         store.close()
         eventually(lambda: not store.call("EXISTS", keys.seen("u1")))
-        learner.stop()
+        learner.stop()  # perhaps half way, and then the next one has to finish
+        monkeypatch.setattr(mending, "SETTLING_SECONDS", 0)
         catch_up(deployment)
+        assert Checkpoint(store, 0).head().nodes == store.nodes()
         streams.assert_readers_agree(deployment, events + lost)
         assert store.call("SISMEMBER", keys.hidden, 3)
         assert store.call("ZSCORE", keys.trending, 3) is None
