@@ -125,10 +125,14 @@ class Publisher:
             self._met, self._charted_at = set(), time.monotonic()
 
     def check_in(self, leaving: bool = False) -> None:
-        """Raise `Fenced` if replaced, and take over what a learner before us has spoiled."""
+        """Raise `Fenced` if replaced."""
         for checkpoint in self._checkpoints.values():
             checkpoint.report({}, leaving)
-            names = [] if leaving else checkpoint.take_redo()
+
+    def take_redo(self) -> None:
+        """Take over what a learner before us has spoiled."""
+        for checkpoint in self._checkpoints.values():
+            names = checkpoint.take_redo()
             self.redo(_named(names, USER), _named(names, ITEM))
 
     def redo(self, users: Iterable[Id], items: Iterable[Id]) -> None:

@@ -164,6 +164,7 @@ class Term:
         """Right after the poll, so that a learner that was paused finds out before it writes."""
         if time.monotonic() >= self._chores_at:
             self._publisher.check_in()
+            self._publisher.take_redo()
             self._mender.tend()
             if self._blenders.pick_up():
                 self._publisher.refresh()
