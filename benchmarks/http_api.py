@@ -24,11 +24,11 @@ import httpx
 import typer
 from kafka import KafkaAdminClient
 
-from stream_rec import frames
-from stream_rec.deployment import Deployment
-from stream_rec.events import Event, encode
+from stream_rec.events import frames
+from stream_rec.events.schema import Event, encode
 from stream_rec.replay.reader import read_ratings
-from stream_rec.store.connection import Store
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.redis.connection import Store
 
 COMMAND = [sys.executable, "-c", "from stream_rec.cli import main; main()"]
 BATCH, POSTERS = 1_000, 4

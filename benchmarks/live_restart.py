@@ -13,7 +13,7 @@ from live_rig import eventually, percentile, rig, row
 
 from stream_rec import Client
 from stream_rec.events import Event
-from stream_rec.store.connection import Store
+from stream_rec.storage.redis.connection import Store
 
 ITEMS = 20_000
 

@@ -12,9 +12,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from live import streams
 from services import Local, Process, eventually
 
-from stream_rec import Client, frames
-from stream_rec.deployment import Deployment
+from stream_rec import Client
+from stream_rec.events import frames
 from stream_rec.replay.reader import read_ratings
+from stream_rec.storage.deployment import Deployment
 
 __all__ = ["cpu_seconds", "eventually", "percentile", "read_events", "rig", "row", "streams"]
 

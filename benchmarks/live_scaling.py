@@ -15,13 +15,13 @@ from itertools import cycle, islice
 
 from live_rig import cpu_seconds, eventually, read_events, rig
 
-from stream_rec.broker import Broker
 from stream_rec.consumers import saving
 from stream_rec.consumers.exchange import Exchange
 from stream_rec.consumers.shard import Shard
-from stream_rec.producer import home
-from stream_rec.store import meta
-from stream_rec.store.connection import Store
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.kafka.producer import home
+from stream_rec.storage.redis import meta
+from stream_rec.storage.redis.connection import Store
 
 PARTITIONS = 4
 HEADER = "learners  users held   µs an event   µs a list"

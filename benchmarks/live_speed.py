@@ -20,9 +20,9 @@ from kafka import KafkaConsumer, TopicPartition
 from live_rig import cpu_seconds, eventually, percentile, read_events, rig, row
 
 from stream_rec import Client
-from stream_rec.producer import offsets_of
-from stream_rec.store.checkpoints import Checkpoint
-from stream_rec.store.connection import Store
+from stream_rec.storage.kafka.producer import offsets_of
+from stream_rec.storage.redis.checkpoints import Checkpoint
+from stream_rec.storage.redis.connection import Store
 
 TICK = 0.01  # seconds between two sends
 

@@ -17,10 +17,10 @@ import numpy as np
 from timing import markdown
 
 from stream_rec import Recommender
-from stream_rec.blend import training
-from stream_rec.blend.features import CANDIDATES
-from stream_rec.blend.trees import Forest
-from stream_rec.jit import one_thread
+from stream_rec.kernels.jit import one_thread
+from stream_rec.ranking import training
+from stream_rec.ranking.features import CANDIDATES
+from stream_rec.ranking.trees import Forest
 from stream_rec.replay import replay
 from stream_rec.replay.generate import SHAPES, generate
 from stream_rec.replay.reader import read_ratings
@@ -78,7 +78,7 @@ def features(source, every):
     rec = Recommender()
     rec.retrains_itself = False
     rec.learn_many(frame_of(source))
-    names = rec.ranker.describer.names
+    names = rec.ranker.builder.names
     nothing = Forest.linear(np.zeros(len(names)))
     yield "Without", "NDCG@10 among the candidates", "RMSE"
     for label, pattern in GROUPS.items():

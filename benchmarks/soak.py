@@ -17,9 +17,9 @@ from pathlib import Path
 
 from live_rig import rig, row, streams
 
-from stream_rec.broker import Broker
 from stream_rec.events import Event
-from stream_rec.store.connection import Store
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.redis.connection import Store
 
 USERS, ITEMS, TASTE = 1_000, 1_000, 60  # a user only ever meets so many items
 TICK = 0.1  # seconds

@@ -3,21 +3,21 @@
 import logging
 import time
 
-from stream_rec.blend.blender import Blender
-from stream_rec.blend.training import Retrain
-from stream_rec.blend.versions import KEPT
+from stream_rec.ranking.blender import Blender
+from stream_rec.ranking.training import Retrain
+from stream_rec.ranking.versions import KEPT
 from stream_rec.recommender import Recommender
-from stream_rec.status import BlenderVersion
-from stream_rec.store import training
-from stream_rec.store.connection import Store
-from stream_rec.store.training import BlenderLog
+from stream_rec.runtime.status import BlenderVersion
+from stream_rec.storage.redis import training
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.training import BlenderLog
 
 log = logging.getLogger(__name__)
 
 
 def usable(store: Store, stored: BlenderLog, model: Recommender) -> list[Blender]:
     """The kept blenders that load, oldest first."""
-    found, features = [], len(model.ranker.describer.names)
+    found, features = [], len(model.ranker.builder.names)
     for kept in stored.kept:
         try:
             found.append(Blender.from_bytes(training.blender(store, kept.version), features))

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands import Partitions
-from stream_rec.deployment import Deployment
-from stream_rec.options import with_settings
+from stream_rec.commands.options import with_settings
+from stream_rec.commands.queries import Partitions
+from stream_rec.storage.deployment import Deployment
 
 # The modules that do the work load numba, so each command imports them once its flags are read.
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.blend.examples import WINDOW
-from stream_rec.broker import Broker
-from stream_rec.producer import ITEM_SHARD
-from stream_rec.store import training
-from stream_rec.store.checkpoints import Checkpoint, Fenced, Position, Rows
-from stream_rec.store.connection import Store
-from stream_rec.store.meta import Meta
+from stream_rec.ranking.examples import WINDOW
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.kafka.producer import ITEM_SHARD
+from stream_rec.storage.redis import training
+from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position, Rows
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
 
 from . import saving
 from .membership import Membership

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 from kafka import TopicPartition
 
-from stream_rec.broker import KEEP_A_WEEK, Broker
-from stream_rec.checks import Id
 from stream_rec.events import Event
-from stream_rec.store.meta import Meta
+from stream_rec.events.checks import Id
+from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
+from stream_rec.storage.redis.meta import Meta
 
 RECORD_BYTES = 400_000  # of steps in one record, well under Kafka's usual limit
 NAMES = 200  # in one record

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta as Rule
 
-from stream_rec import checks, events, limits
-from stream_rec.checks import Id, Scale
-from stream_rec.deployment import Deployment
-from stream_rec.events import Event
-from stream_rec.producer import home
-from stream_rec.store.checkpoints import Position
-from stream_rec.store.meta import Meta
+from stream_rec.events import Event, checks, limits, schema
+from stream_rec.events.checks import Id, Scale
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka.producer import home
+from stream_rec.storage.redis.checkpoints import Position
+from stream_rec.storage.redis.meta import Meta
 
 ORIGIN = "stream-rec-origin"  # the header of a forwarded copy
 ANY_COPY = -1  # in place of an offset: after a skipped gap, the next copy follows nothing
@@ -73,7 +72,7 @@ class Intake:
         return event
 
     def _checked(self, record: Any) -> Event:
-        event = events.checked(events.decode(record.value), self._scale)
+        event = schema.checked(schema.decode(record.value), self._scale)
         if event.timestamp is None and event.type in ("rating", "unrate"):
             event.timestamp = checks.check_time(record.timestamp / 1000)
         return event

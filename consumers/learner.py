@@ -1,4 +1,4 @@
-"""The learner: it takes the partitions that the consumer group gives it, one term after another.
+"""The learner: it takes each assignment of partitions that the consumer group gives it.
 
 Starting, taking over and recovering are the same thing: drop what is in memory, claim the
 partitions, and restore them from Redis.
@@ -13,17 +13,17 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from stream_rec.broker import Broker
-from stream_rec.deployment import Deployment
 from stream_rec.settings import Settings
-from stream_rec.store import meta as metas
-from stream_rec.store.checkpoints import Checkpoint
-from stream_rec.store.connection import Store
-from stream_rec.store.meta import Meta
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.redis import meta as metas
+from stream_rec.storage.redis.checkpoints import Checkpoint
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
 
 from . import offsets, saving
+from .assignment import Assignment
 from .membership import Membership
-from .term import Term
 
 PATIENCE = 30.0  # seconds for Kafka or Redis to answer
 RETRY_SECONDS = 1.0
@@ -100,12 +100,14 @@ class Learner:
             self._stopping.wait(0.2)
             return
         if self._has_served:
-            gc.collect()  # frees the last term's engine before the next one is loaded
+            gc.collect()  # frees the last assignment's engine before the next one is loaded
         self._has_served = True
         with ExitStack() as cleanup:
-            term = Term(partitions, meta, self._store, self._broker, membership, cleanup)
-            term.run(goes_on)
-            term.finish()
+            assignment = Assignment(
+                partitions, meta, self._store, self._broker, membership, cleanup
+            )
+            assignment.run(goes_on)
+            assignment.finish()
 
     def _stand_by(self, goes_on: Callable[[bool], bool]) -> None:
         """There is no partition to be had of a deleted topic either, so `prepare` looks for it."""

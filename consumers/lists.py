@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stream_rec.blend.candidates import have_seen
-from stream_rec.checks import Id
+from stream_rec.events.checks import Id
 from stream_rec.models.factors import BiasSVD
-from stream_rec.ranker import Ranked, Wish
+from stream_rec.ranking.candidates import have_seen
+from stream_rec.ranking.ranker import ListRequest, Ranked
 from stream_rec.recommender import Recommender
 from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
-from stream_rec.store import lists, reader
-from stream_rec.store.connection import Command, Store
-from stream_rec.store.lists import Listing, Profile
+from stream_rec.storage.redis import lists, reader
+from stream_rec.storage.redis.connection import Command, Store
+from stream_rec.storage.redis.lists import Listing, Profile
 
 LEADERS = 32  # of trending, scored afresh whenever it is written
-_WISH = Wish(lists.LENGTH)
+_REQUEST = ListRequest(lists.LENGTH)
 
 
 class Lists:
@@ -24,13 +24,13 @@ class Lists:
         self._store, self._keys = store, store.keys
         self._engine, self._ranker = model.engine, model.ranker
         self._users, self._items = model.engine.state.users, model.engine.state.items
-        self._seen = model.ranker.describer.seen
+        self._seen = model.ranker.builder.seen
         online = [each for each in model.engine.models if isinstance(each, BiasSVD)]
         self._factors = online[-1] if online else None
 
     def top(self, user: int) -> Iterator[Command]:
         query = self._engine.history.query(user)
-        top = self._ranker.top(query, _WISH)
+        top = self._ranker.top(query, _REQUEST)
         because = self._ranker.reasons(query, top.items)
         profile = Profile(*self._named(top), because, self._terms(query), bool(len(query.recent)))
         return lists.put_top(self._keys, self._users.values[user], profile)
@@ -66,7 +66,7 @@ class Lists:
         ids = self._ids(np.array(items))
         for item, id in zip(items, ids, strict=True):
             yield from lists.put_similar(
-                self._keys, id, *self._named(self._ranker.similar(item, _WISH))
+                self._keys, id, *self._named(self._ranker.similar(item, _REQUEST))
             )
         fields = [*map(lists.terms_field, ids), lists.UNKNOWN_ITEM]
         terms = dict(zip(fields, self._item_terms([*items, UNKNOWN]), strict=True))
@@ -96,7 +96,7 @@ class Lists:
         self._store.batch(lists.put_hidden(keys, item, item in wanted) for item in wrong)
 
     def neighbours(self, item: int) -> list[int]:
-        return self._ranker.similar(item, _WISH).items.tolist()
+        return self._ranker.similar(item, _REQUEST).items.tolist()
 
     def publish_trends(self, items: list[int]) -> None:
         """Stored scores age, so the leaders are scored again until no stale one is among them."""

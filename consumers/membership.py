@@ -14,7 +14,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.errors import KafkaError
 
-from stream_rec.broker import Broker, Offsets
+from stream_rec.storage.kafka.broker import Broker, Offsets
 
 OPTIONS = {
     "session_timeout_ms": 6_000,  # the least that a broker allows by default

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import Event
-from stream_rec.ranker import Wish
+from stream_rec.ranking.ranker import ListRequest
 from stream_rec.recommender import Recommender
-from stream_rec.status import Window
-from stream_rec.store import activity, reader
-from stream_rec.store.connection import Store
-from stream_rec.tally import TOP, Tally, is_liked
+from stream_rec.runtime.status import Window
+from stream_rec.runtime.tally import TOP, Tally, is_liked
+from stream_rec.storage.redis import activity, reader
+from stream_rec.storage.redis.connection import Store
 
 CHECKS_A_SECOND = 30  # at most; a random sample stands for the other events
 SAMPLE = 64  # records of one batch that are checked or timed, at most
@@ -53,5 +53,5 @@ class Meter:
     def _is_trending(self, event: Event) -> bool:
         engine = self._model.engine
         query = engine.history.query(engine.state.users.find(event.user))
-        trending = self._model.ranker.trending(query, Wish(TOP))
+        trending = self._model.ranker.trending(query, ListRequest(TOP))
         return engine.state.items.find(event.item) in trending.items

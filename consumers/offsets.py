@@ -4,12 +4,12 @@ import logging
 import uuid
 from contextlib import closing
 
-from stream_rec.broker import Broker, Offsets
-from stream_rec.producer import ITEM_SHARD
-from stream_rec.store import checkpoints
-from stream_rec.store.checkpoints import Checkpoint, Head, Position
-from stream_rec.store.connection import Store
-from stream_rec.store.meta import Meta
+from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.kafka.producer import ITEM_SHARD
+from stream_rec.storage.redis import checkpoints
+from stream_rec.storage.redis.checkpoints import Checkpoint, Head, Position
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
 
 from . import saving
 from .exchange import Exchange

@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.broker import Offsets
-from stream_rec.checks import Id
-from stream_rec.producer import ITEM_SHARD, home
+from stream_rec.events.checks import Id
 from stream_rec.state.tables import extended
 from stream_rec.state.vocabulary import UNKNOWN
-from stream_rec.store import lists
-from stream_rec.store.checkpoints import USER, Checkpoint, Fenced, items_field, user_field
-from stream_rec.store.connection import Store
+from stream_rec.storage.kafka.broker import Offsets
+from stream_rec.storage.kafka.producer import ITEM_SHARD, home
+from stream_rec.storage.redis import lists
+from stream_rec.storage.redis.checkpoints import USER, Checkpoint, Fenced, items_field, user_field
+from stream_rec.storage.redis.connection import Store
 
 from .lists import Lists
 from .shard import Changes, Shard

@@ -11,17 +11,25 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_rec.broker import KEEP_A_WEEK, Broker
-from stream_rec.producer import ITEM_SHARD, home
 from stream_rec.recommender import Recommender
 from stream_rec.settings import Settings
-from stream_rec.state import snapshot
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
-from stream_rec.store import checkpoints, histories
-from stream_rec.store.checkpoints import DELETED, USER, Checkpoint, Head, Position, Rows, StoredUser
-from stream_rec.store.connection import Store
-from stream_rec.store.meta import Meta
+from stream_rec.storage import model_file
+from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
+from stream_rec.storage.kafka.producer import ITEM_SHARD, home
+from stream_rec.storage.redis import checkpoints, histories
+from stream_rec.storage.redis.checkpoints import (
+    DELETED,
+    USER,
+    Checkpoint,
+    Head,
+    Position,
+    Rows,
+    StoredUser,
+)
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
 
 from .exchange import Exchange
 from .shard import Shard
@@ -51,7 +59,7 @@ def new_meta(broker: Broker, model: Recommender, shards: int, lineage: str = "")
         first_step = broker.held(deployment.steps_topic)[0].stop
     stamp = uuid.uuid4().hex[:12]
     users = [name for name, table in state.tables.items() if table.owner == "user"]
-    layouts = snapshot.layouts(state)
+    layouts = model_file.layouts(state)
     return Meta(
         model.settings,
         deployment.topic,
@@ -70,7 +78,7 @@ def restore(
     """Load these partitions' users and then all items, which are so never behind the users."""
     model = new_model(meta.settings)
     state = model.engine.state
-    if snapshot.layouts(state) != meta.layouts:
+    if model_file.layouts(state) != meta.layouts:
         raise ValueError(f"the stored tables are not those of this release's models: {REBUILD}")
     heads, positions, unlisted = {}, {}, []
     for partition in [*sorted({*own} - {ITEM_SHARD}), ITEM_SHARD]:

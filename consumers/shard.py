@@ -13,15 +13,15 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 
-from stream_rec.broker import Offsets
-from stream_rec.checks import Id
-from stream_rec.engine import Notes
-from stream_rec.events import Event, encode
+from stream_rec.events.checks import Id
+from stream_rec.events.schema import Event, encode
+from stream_rec.models.engine import Notes
 from stream_rec.recommender import Recommender
 from stream_rec.state.cells import UNRATE, to_stars
 from stream_rec.state.history import STEP, as_events
 from stream_rec.state.vocabulary import UNKNOWN
-from stream_rec.store.checkpoints import Position
+from stream_rec.storage.kafka.broker import Offsets
+from stream_rec.storage.redis.checkpoints import Position
 
 from .exchange import RECORD_BYTES, Exchange, Names, Steps, description_of
 from .intake import Batch

@@ -7,13 +7,13 @@ from contextlib import closing
 
 import numpy as np
 
-from stream_rec.blend.examples import WINDOW
-from stream_rec.blend.training import LEAST_EXAMPLES, Retrain, train
-from stream_rec.blend.versions import GROWTH
-from stream_rec.deployment import Deployment
-from stream_rec.status import Window
-from stream_rec.store import activity, meta, training
-from stream_rec.store.connection import Store
+from stream_rec.ranking.examples import WINDOW
+from stream_rec.ranking.training import LEAST_EXAMPLES, Retrain, train
+from stream_rec.ranking.versions import GROWTH
+from stream_rec.runtime.status import Window
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.redis import activity, meta, training
+from stream_rec.storage.redis.connection import Store
 
 from . import blenders, saving
 

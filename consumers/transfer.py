@@ -8,15 +8,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from stream_rec.blend.examples import WINDOW
-from stream_rec.broker import Broker, Offsets
-from stream_rec.deployment import Deployment
-from stream_rec.producer import ITEM_SHARD
+from stream_rec.ranking.examples import WINDOW
 from stream_rec.recommender import Recommender
-from stream_rec.store import lists, training
-from stream_rec.store import meta as metas
-from stream_rec.store.checkpoints import Checkpoint, Fenced, Position
-from stream_rec.store.connection import Store
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.kafka.producer import ITEM_SHARD
+from stream_rec.storage.redis import lists, training
+from stream_rec.storage.redis import meta as metas
+from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.storage.redis.connection import Store
 
 from . import blenders, saving
 from .exchange import Exchange

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 import stream_rec
-from stream_rec.checks import Id
+from stream_rec.events.checks import Id
 from stream_rec.settings import Settings
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_rec.options import Json, with_settings
+from stream_rec.commands.options import Json, with_settings
 from stream_rec.settings import Settings
 
 from .reader import options

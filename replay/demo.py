@@ -8,8 +8,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from stream_rec.checks import Id
 from stream_rec.events import Event
+from stream_rec.events.checks import Id
 from stream_rec.verbs import Entry, Verbs
 
 from . import terminal

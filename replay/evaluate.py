@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 import stream_rec
-from stream_rec import checks
-from stream_rec.checks import InvalidField, Scale
+from stream_rec.events import checks
+from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.settings import Settings, from_environment, parse
 
 from .baselines import Counts, RiverBiasedMF

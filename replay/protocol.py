@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import log2
 from typing import Any, NamedTuple
 
-from stream_rec.checks import Id
+from stream_rec.events.checks import Id
 
 from .streams import Row
 

@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from stream_rec import frames, settings
-from stream_rec.commands import Partitions
-from stream_rec.deployment import Deployment
-from stream_rec.events import Event, checked
+from stream_rec import settings
+from stream_rec.commands.queries import Partitions
+from stream_rec.events import frames
+from stream_rec.events.schema import Event, checked
+from stream_rec.storage.deployment import Deployment
 
 from .reader import options
 
@@ -36,10 +37,10 @@ def publish(
     items: options.Items = None,
 ) -> None:
     """Send ratings to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
-    from stream_rec.broker import Broker
-    from stream_rec.producer import produce
-    from stream_rec.store import meta
-    from stream_rec.store.connection import Store
+    from stream_rec.storage.kafka.broker import Broker
+    from stream_rec.storage.kafka.producer import produce
+    from stream_rec.storage.redis import meta
+    from stream_rec.storage.redis.connection import Store
 
     from .reader import read_items, read_ratings
 

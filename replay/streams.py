@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec import frames
-from stream_rec.checks import Id, Scale
+from stream_rec.events import frames
+from stream_rec.events.checks import Id, Scale
 
 from .reader import RatingsFile, scales
 from .reader.ratings import BATCH_ROWS, Batch

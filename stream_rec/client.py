@@ -11,17 +11,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stream_rec import checks, frames, producer
-from stream_rec.broker import Broker, Offsets
-from stream_rec.checks import Id
-from stream_rec.deployment import Deployment
-from stream_rec.events import Event
+from stream_rec.events import Event, checks, frames
+from stream_rec.events.checks import Id
+from stream_rec.runtime.status import Status
 from stream_rec.settings import Settings
 from stream_rec.state.cells import to_rating
-from stream_rec.status import Status
-from stream_rec.store import activity, checkpoints, histories, meta
-from stream_rec.store.connection import Store, until
-from stream_rec.store.reader import Reader, Visit, Wish
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka import producer
+from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.redis import activity, checkpoints, histories, meta
+from stream_rec.storage.redis.connection import Store, until
+from stream_rec.storage.redis.reader import ListRequest, Reader, Visit
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 RECENT = 10  # of a visitor's items, those whose neighbours make the list
@@ -106,10 +106,10 @@ class Client(Verbs):
         visit: Visit | None = None,
     ) -> Page:
         """`recommend`, and whether the list is the user's own. `visit` comes from `visits`."""
-        user, wish = checks.check_id("user", user), _wish(n, exclude, category)
+        user, request = checks.check_id("user", user), _request(n, exclude, category)
         reader = self._caught_up()
         visit = visit or reader.visit(user)
-        entries = reader.fill(reader.top(visit, wish), wish, visit.seen)
+        entries = reader.fill(reader.top(visit, request), request, visit.seen)
         return Page(entries, visit.profile.personal)
 
     def visits(self, users: Iterable[Id]) -> list[Visit]:
@@ -128,21 +128,21 @@ class Client(Verbs):
         exclude: Iterable[Id] = (),
         category: str | None = None,
     ) -> list[Entry]:
-        wish, latest_first = _wish(n, exclude, category), _texts("recent", recent)[::-1]
+        request, latest_first = _request(n, exclude, category), _texts("recent", recent)[::-1]
         reader = self._caught_up(catalogue=True)
         if self.settings.exclude_seen == "all":
-            wish.excluded.update(latest_first)
+            request.excluded.update(latest_first)
         sources = list(dict.fromkeys(latest_first))[:RECENT]
         listings = zip(sources, reader.listings(sources), strict=True)
         ids = [listing.item if listing else source for source, listing in listings]
-        return reader.fill(reader.sift(_pooled(ids, reader.similar(sources)), wish), wish)
+        return reader.fill(reader.sift(_pooled(ids, reader.similar(sources)), request), request)
 
     def similar(
         self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
     ) -> list[Entry]:
-        item, wish = checks.check_id("item", item), _wish(n, exclude, category)
+        item, request = checks.check_id("item", item), _request(n, exclude, category)
         reader = self._caught_up(catalogue=True)
-        return reader.sift(reader.similar([str(item)])[0], wish)
+        return reader.sift(reader.similar([str(item)])[0], request)
 
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         user = checks.check_id("user", user)
@@ -221,8 +221,8 @@ def _texts(field: str, ids: Iterable[Id]) -> list[str]:
     return list(map(str, checks.check_ids(field, ids)))
 
 
-def _wish(n: int, exclude: Iterable[Id], category: str | None) -> Wish:
-    return Wish(
+def _request(n: int, exclude: Iterable[Id], category: str | None) -> ListRequest:
+    return ListRequest(
         checks.check_length(n),
         set(_texts("exclude", exclude)),
         None if category is None else checks.check_category(category),

@@ -10,19 +10,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_rec import checks, frames
-from stream_rec.blend.candidates import NO_ITEMS
-from stream_rec.blend.examples import Examples
-from stream_rec.blend.training import Outcome, Retrain, train
-from stream_rec.checks import Id
-from stream_rec.engine import Engine
-from stream_rec.events import Event
-from stream_rec.ranker import Ranked, Ranker, Wish
+from stream_rec.events import Event, checks, frames
+from stream_rec.events.checks import Id
+from stream_rec.models.engine import Engine
+from stream_rec.ranking.candidates import NO_ITEMS
+from stream_rec.ranking.examples import Examples
+from stream_rec.ranking.ranker import ListRequest, Ranked, Ranker
+from stream_rec.ranking.training import Outcome, Retrain, train
 from stream_rec.settings import Settings, stored
-from stream_rec.state import snapshot
 from stream_rec.state.cells import RATE, UNRATE, VIEW, read_cells, to_rating, to_stars
 from stream_rec.state.history import CHUNK, EVENT, Query, as_events
 from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.storage import model_file
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
@@ -43,7 +42,7 @@ class Recommender(Verbs):
         self.settings = Settings.of(**settings)
         self.engine = Engine(self.settings)
         self.ranker = Ranker(self.engine)
-        self.examples = Examples(self.ranker.describer)
+        self.examples = Examples(self.ranker.builder)
         #: Off where another thread or process does the training.
         self.retrains_itself = True
         #: Events known to be waiting. Examples that they would push out are not logged.
@@ -92,8 +91,8 @@ class Recommender(Verbs):
     def recommend(
         self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
     ) -> list[Entry]:
-        wish, query = self._wish(n, exclude, category), self._query(user)
-        return self._entries(self.ranker.top(query, wish), query)
+        request, query = self._request(n, exclude, category), self._query(user)
+        return self._entries(self.ranker.top(query, request), query)
 
     def recommend_after(
         self,
@@ -102,17 +101,17 @@ class Recommender(Verbs):
         exclude: Iterable[Id] = (),
         category: str | None = None,
     ) -> list[Entry]:
-        wish, rows = self._wish(n, exclude, category), self._known("recent", recent)
+        request, rows = self._request(n, exclude, category), self._known("recent", recent)
         self.flush()
         query = self.engine.history.visitor(list(dict.fromkeys(rows[::-1]))[::-1])
-        return self._entries(self.ranker.top(query, wish), query)
+        return self._entries(self.ranker.top(query, request), query)
 
     def similar(
         self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
     ) -> list[Entry]:
-        wish, row = self._wish(n, exclude, category), self._find_item(item)
+        request, row = self._request(n, exclude, category), self._find_item(item)
         self.flush()
-        return [] if row == UNKNOWN else self._entries(self.ranker.similar(row, wish))
+        return [] if row == UNKNOWN else self._entries(self.ranker.similar(row, request))
 
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         given = {str(item): item for item in checks.check_ids("items", items)}
@@ -174,24 +173,24 @@ class Recommender(Verbs):
     def importance(self) -> dict[str, float]:
         """How much each feature moves the blender's scores, as shares, greatest first."""
         shares = self.ranker.versions.current.importance.tolist()
-        named = zip(self.ranker.describer.names, shares, strict=True)
+        named = zip(self.ranker.builder.names, shares, strict=True)
         return {name: share for name, share in sorted(named, key=lambda pair: -pair[1]) if share}
 
     def save(self, path: str | Path) -> None:
         """Write one file, whole or not at all."""
         self.flush()
         state, settings = self.engine.state, msgspec.to_builtins(self.settings)
-        header = {"settings": settings, "tables": snapshot.layouts(state), "extras": self.extras}
-        parts = snapshot.dump_tables(state), self.examples.dump(), self.ranker.versions.dump()
-        snapshot.write(path, header, (array for part in parts for array in part))
+        header = {"settings": settings, "tables": model_file.layouts(state), "extras": self.extras}
+        parts = model_file.dump_tables(state), self.examples.dump(), self.ranker.versions.dump()
+        model_file.write(path, header, (array for part in parts for array in part))
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommender":
-        with snapshot.read(path) as (header, arrays):
+        with model_file.read(path) as (header, arrays):
             loaded = cls(**stored(header["settings"]))
-            if header["tables"] != snapshot.layouts(loaded.engine.state):
+            if header["tables"] != model_file.layouts(loaded.engine.state):
                 raise ValueError("its tables are not those of the models that it names")
-            snapshot.restore_tables(loaded.engine.state, arrays)
+            model_file.restore_tables(loaded.engine.state, arrays)
             loaded.examples.restore(arrays)
             loaded.ranker.versions.restore(arrays)
             loaded.extras = header["extras"]
@@ -243,9 +242,9 @@ class Recommender(Verbs):
         rows = map(self._items.find, checks.check_ids(field, items))
         return [row for row in rows if row != UNKNOWN]
 
-    def _wish(self, n: int, exclude: Iterable[Id], category: str | None) -> Wish:
+    def _request(self, n: int, exclude: Iterable[Id], category: str | None) -> ListRequest:
         excluded = self._known("exclude", exclude)
-        return Wish(
+        return ListRequest(
             checks.check_length(n),
             np.array(sorted(excluded), np.int32) if excluded else NO_ITEMS,
             None if category is None else checks.check_category(category),

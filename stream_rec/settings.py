@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from stream_rec.checks import InvalidField, Scale
+from stream_rec.events.checks import InvalidField, Scale
 
 ENVIRONMENT_PREFIX = "STREAM_REC_"
 LIKED_SHARE = 0.8

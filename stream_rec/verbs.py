@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from stream_rec import frames
-from stream_rec.checks import Id
-from stream_rec.events import Event, checked
+from stream_rec.events import frames
+from stream_rec.events.checks import Id
+from stream_rec.events.schema import Event, checked
 from stream_rec.settings import Settings
 
 

@@ -11,8 +11,8 @@ from kafka.errors import KafkaError
 
 from stream_rec.client import Client
 from stream_rec.consumers.learner import Learner
-from stream_rec.deployment import Deployment
-from stream_rec.store.connection import Store
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.redis.connection import Store
 
 
 @pytest.fixture(scope="session")

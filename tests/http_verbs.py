@@ -10,16 +10,16 @@ import msgspec
 import uvicorn
 from services import eventually
 
-from stream_rec import frames
-from stream_rec.checks import check_id, check_ids
 from stream_rec.client import Client
+from stream_rec.events import frames
+from stream_rec.events.checks import check_id, check_ids
 from stream_rec.recommender import Recommender
 from stream_rec.serve.app import create_app
 from stream_rec.serve.command import configure
-from stream_rec.serve.folder import Folder
 from stream_rec.serve.local import Local
 from stream_rec.serve.remote import Remote
 from stream_rec.settings import Settings
+from stream_rec.storage.folder import Folder
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 BATCH = 1_000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_rec.state import snapshot
+from stream_rec.storage import model_file
 
 NOW = 1_700_000_000
 
@@ -55,4 +55,4 @@ def ids(entries):
 def tables(rec):
     """Every table's bytes."""
     rec.flush()
-    return {name: array.tobytes() for name, array in snapshot.dump_tables(rec.engine.state)}
+    return {name: array.tobytes() for name, array in model_file.dump_tables(rec.engine.state)}

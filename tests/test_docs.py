@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from stream_rec import limits, recommender
+from stream_rec import recommender
+from stream_rec.events import limits
 from stream_rec.settings import FIELDS
 
 ROOT = Path(__file__).parents[1]

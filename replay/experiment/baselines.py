@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from stream_rec.jit import kernel
-from stream_rec.models.refitted import with_values
-from stream_rec.models.svd import less_biases, strongest_directions
+from stream_rec.kernels.jit import kernel
+from stream_rec.models.optional.refitted import with_values
+from stream_rec.models.optional.svd import less_biases, strongest_directions
 from stream_rec.recommender import Recommender
 from stream_rec.state.cells import STARS
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec import frames
+from stream_rec.events import frames
 from stream_rec.settings import Settings
 from stream_rec.state.cells import STARS, to_stars
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.blend import training
-from stream_rec.blend.trees import Forest
-from stream_rec.models.refitted import with_values
+from stream_rec.models.optional.refitted import with_values
+from stream_rec.ranking import training
+from stream_rec.ranking.trees import Forest
 
 from .data import Ratings
 from .measures import Scorer, best_unknown, judged_users

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.jit import kernel
-from stream_rec.models.refitted import with_values
+from stream_rec.kernels.jit import kernel
+from stream_rec.models.optional.refitted import with_values
+from stream_rec.models.optional.svd import strongest_directions
 from stream_rec.models.similarity import add_shared, improved_similarity
-from stream_rec.models.svd import strongest_directions
 
 from .measures import BLOCK
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.blend import training
-from stream_rec.blend.trees import Forest
-from stream_rec.engine import Engine
 from stream_rec.models import factors
+from stream_rec.models.engine import Engine
 from stream_rec.models.factored import Factored
 from stream_rec.models.factors import BiasSVD
-from stream_rec.models.refitted import Refitted, with_values
-from stream_rec.models.svd import less_biases
+from stream_rec.models.optional.refitted import Refitted, with_values
+from stream_rec.models.optional.svd import less_biases
+from stream_rec.ranking import training
+from stream_rec.ranking.trees import Forest
 from stream_rec.settings import Settings
 from stream_rec.state.cells import STARS
 from stream_rec.state.history import CHUNK, STEP, as_events

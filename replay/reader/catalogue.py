@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from stream_rec import limits
+from stream_rec.events import limits
 
 from . import columns, sources, summary, values
 from .columns import Layout, Roles

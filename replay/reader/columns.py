@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from stream_rec.checks import InvalidField
+from stream_rec.events.checks import InvalidField
 
 from . import times
 from .delimited import Row, usual_width

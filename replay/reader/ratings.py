@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_rec.checks import Scale
+from stream_rec.events.checks import Scale
 
 from . import scales, sources, summary, times, values
 from .columns import Roles, ratings_layout, ratings_roles

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_rec.checks import Scale
+from stream_rec.events.checks import Scale
 from stream_rec.settings import Settings
 
 USUAL_TOPS = (1, 5, 7, 10, 20, 100)

@@ -3,8 +3,8 @@
 import re
 import time
 
-from stream_rec import limits
-from stream_rec.checks import MILLISECONDS_FROM, InvalidField
+from stream_rec.events import limits
+from stream_rec.events.checks import MILLISECONDS_FROM, InvalidField
 
 from .tables import Table
 from .values import Problem, mostly, number, quoted

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from stream_rec import limits
+from stream_rec.events import limits
 
 Problem = tuple[str, str]  # a condition on a row, and the reason to refuse it
 

@@ -3,7 +3,7 @@
     h = Σₖ RECENCY^distanceₖ · source(itemₖ), scaled          affinity(i) = h · target(i)
 
 The loss is a softmax over the item met and a few drawn from recent events (Covington et al.,
-2016), with AdaGrad steps. As the rivals are drawn by popularity, affinity is the log of how much
+2016), with AdaGrad steps. As the negatives are drawn by popularity, affinity is the log of how much
 likelier than usual an item is for this user, and adding the log trend gives its probability.
 """
 
@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, f32, fill, inner, kernel, scramble
+from stream_rec.kernels.jit import Record, f32, fill, inner, kernel, scramble
+from stream_rec.kernels.simd import dot, mix, prefetch_rows
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.models.simd import dot, mix, prefetch_rows
 from stream_rec.state.history import QUERY_DEPTH, Query
 from stream_rec.state.tables import Fixed
 
@@ -21,8 +21,8 @@ WIDTH = 64
 POOLED = 10  # latest items
 RECENCY = 0.8
 SHORT_RECENCY, LONG_RECENCY = 0.5, 0.98  # for two more views of the same vectors
-RIVALS = 31
-MEMORY = 16_384  # recent events from which rivals are drawn
+NEGATIVES = 31
+MEMORY = 16_384  # recent events from which negatives are drawn
 RATE = 0.75
 L2 = 0.03
 FORGETTING = 0.998  # of the squared gradients, so that steps never shrink to nothing
@@ -38,7 +38,7 @@ class Scratch(NamedTuple):
     pooled: np.ndarray  # one VECTOR
     gradient: np.ndarray  # of the log-likelihood by the pooled vector
     weights: np.ndarray  # of the pooled items
-    choices: np.ndarray  # the item met, then its rivals
+    choices: np.ndarray  # the item met, then its negatives
     errors: np.ndarray
 
 
@@ -54,7 +54,7 @@ class Embedding(Model):
         self.sources = self.table("sources", Fixed("item", VECTOR, {"vector": (0, SPREAD)}, seed))
         self.targets = self.table("targets", Fixed("item", VECTOR))
         self.stream = self.table("stream", Fixed("stream", STREAM))
-        self._rivals_marked: int | None = None
+        self._negatives_marked: int | None = None
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         self.mark(steps)
@@ -62,14 +62,14 @@ class Embedding(Model):
         _learn(self.sources.rows, self.targets.rows, self.stream.rows, steps, seed)
 
     def mark(self, steps: np.ndarray) -> None:
-        """Before learning: steps also move their recent items, and any item may be a rival.
+        """Before learning: steps also move their recent items, and any item may be a negative.
 
-        One that joins the rivals later is a step's item, and so is marked anyway.
+        One that joins the negatives later is a step's item, and so is marked anyway.
         """
         self.sources.mark(steps["recent"][:, :POOLED])
-        if self.targets.tracking and self._rivals_marked != self.targets.epoch:
+        if self.targets.tracking and self._negatives_marked != self.targets.epoch:
             self.targets.mark(self.stream.rows["items"])
-            self._rivals_marked = self.targets.epoch
+            self._negatives_marked = self.targets.epoch
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
         if len(view.recent):
@@ -79,8 +79,8 @@ class Embedding(Model):
 
 @kernel
 def new_scratch() -> Scratch:
-    vectors, choices = np.empty(2, VECTOR), np.empty(1 + RIVALS, np.int32)
-    weights, errors = np.empty(QUERY_DEPTH, np.float32), np.empty(1 + RIVALS, np.float32)
+    vectors, choices = np.empty(2, VECTOR), np.empty(1 + NEGATIVES, np.int32)
+    weights, errors = np.empty(QUERY_DEPTH, np.float32), np.empty(1 + NEGATIVES, np.float32)
     return Scratch(vectors[:1], vectors[1:], weights, choices, errors)
 
 
@@ -123,11 +123,11 @@ def pool(
 
 @inner
 def move_targets(targets: np.ndarray, stream: Record, item: int, seed: int, work: Scratch) -> None:
-    """Draw rivals, favour the item over them, and leave the gradient by the pooled vector."""
+    """Draw negatives, favour the item over them, and leave the gradient by the pooled vector."""
     choices, errors, pooled, gradient = work.choices, work.errors, work.pooled[0], work.gradient[0]
     choices[0] = item
     for k in range(1, len(choices)):
-        draw = scramble(seed, stream.events * RIVALS + k)
+        draw = scramble(seed, stream.events * NEGATIVES + k)
         choices[k] = stream.items[(draw * min(stream.events, MEMORY)) >> 31]
     prefetch_rows(targets, choices)
     for k, choice in enumerate(choices):

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, f32, fill, inner, kernel
+from stream_rec.kernels.jit import Record, f32, fill, inner, kernel
+from stream_rec.kernels.simd import dot, mix
 from stream_rec.models.base import Candidates, Context
 from stream_rec.models.factored import USUAL_STARS, Factored, join_item_terms, join_user_terms
 from stream_rec.models.optimisers import Optimiser, descend, weights
-from stream_rec.models.simd import dot, mix
 from stream_rec.state.cells import STARS
 from stream_rec.state.history import RECENT, Query
 from stream_rec.state.tables import Fixed

@@ -12,10 +12,10 @@ the weakest pair wears down and gives way, so a row keeps the neighbours that ma
 
 import numpy as np
 
-from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
+from stream_rec.kernels.jit import Record, bucket_of, f32, fill, inner, kernel
+from stream_rec.kernels.simd import prefetch, prefetch_cells, prefetch_rows
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import gather
-from stream_rec.models.simd import prefetch, prefetch_cells, prefetch_rows
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
 from stream_rec.state.tables import Fixed

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, f32, inner
-from stream_rec.models.simd import mix
+from stream_rec.kernels.jit import Record, f32, inner
+from stream_rec.kernels.simd import mix
 from stream_rec.settings import Settings
 
 MOMENTUM = f32(0.9)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_rec.jit import inner, kernel
+from stream_rec.kernels.jit import inner, kernel
 from stream_rec.state.history import NOWHERE
 from stream_rec.state.state import State
 

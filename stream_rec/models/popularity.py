@@ -6,11 +6,11 @@ last few in a trait. For each trait a candidate gets its gap from those, in stan
 
 import numpy as np
 
-from stream_rec.jit import Record, f32, inner, kernel
+from stream_rec.kernels.jit import Record, f32, inner, kernel
+from stream_rec.kernels.simd import prefetch_rows
 from stream_rec.models import trend
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.factored import USUAL_STARS
-from stream_rec.models.simd import prefetch_rows
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 

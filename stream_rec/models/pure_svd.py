@@ -15,9 +15,9 @@ Of several learners, each has too few users for a good V while the stream is sma
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.jit import Record, f32, kernel, numbered, one_thread
+from stream_rec.kernels.jit import Record, f32, kernel, numbered, one_thread
+from stream_rec.kernels.simd import dot, mix
 from stream_rec.models.base import Candidates, Context, Model
-from stream_rec.models.simd import dot, mix
 from stream_rec.state.cells import MET
 from stream_rec.state.history import CHUNK, Query
 from stream_rec.state.ragged import Pool, cells_of

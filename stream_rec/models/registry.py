@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pkgutil import resolve_name
 from typing import Any
 
-from stream_rec.checks import InvalidField
+from stream_rec.events.checks import InvalidField
 from stream_rec.models.base import Context, Model
 from stream_rec.models.factored import Factored
 from stream_rec.settings import class_name
@@ -14,23 +14,23 @@ BUILT_IN = {
     "item_neighbours": "stream_rec.models.item_neighbours:ItemNeighbours",
     "user_neighbours": "stream_rec.models.user_neighbours:UserNeighbours",
     "embedding": "stream_rec.models.embedding:Embedding",
-    "network": "stream_rec.models.network:Network",
+    "network": "stream_rec.models.optional.network:Network",
     "puresvd": "stream_rec.models.pure_svd:PureSVD",
     "funksvd": "stream_rec.models.factors:FunkSVD",
     "biassvd": "stream_rec.models.factors:BiasSVD",
     "svdpp": "stream_rec.models.factors:SVDPlusPlus",
-    "dual_svdpp": "stream_rec.models.dual:DualSVDPlusPlus",
-    "fused_svdpp": "stream_rec.models.dual:FusedSVDPlusPlus",
-    "fm": "stream_rec.models.machine:FactorisationMachine",
-    "als": "stream_rec.models.als:ALS",
-    "svd": "stream_rec.models.svd:ImputedSVD",
+    "dual_svdpp": "stream_rec.models.optional.dual:DualSVDPlusPlus",
+    "fused_svdpp": "stream_rec.models.optional.dual:FusedSVDPlusPlus",
+    "fm": "stream_rec.models.optional.machine:FactorisationMachine",
+    "als": "stream_rec.models.optional.als:ALS",
+    "svd": "stream_rec.models.optional.svd:ImputedSVD",
 }
 #: Ways to recommend from any model with factors, named as in `als/items`.
 WAYS = {
-    "direct": "stream_rec.models.ways:Direct",
-    "users": "stream_rec.models.ways:ThroughUsers",
-    "items": "stream_rec.models.ways:ThroughItems",
-    "topics": "stream_rec.models.ways:ByTopic",
+    "direct": "stream_rec.models.optional.strategies:Direct",
+    "users": "stream_rec.models.optional.strategies:ThroughUsers",
+    "items": "stream_rec.models.optional.strategies:ThroughItems",
+    "topics": "stream_rec.models.optional.strategies:ByTopic",
 }
 ALWAYS_ON = ("history", "popularity")
 

@@ -10,7 +10,7 @@ The improved cosine is the same with ratings for d. w = 0 gives the plain forms.
 
 import numpy as np
 
-from stream_rec.jit import inner
+from stream_rec.kernels.jit import inner
 
 Shared = tuple[float, float, float]  # over the items that both rated: Σ dᵤ·dᵥ, Σ dᵤ², Σ dᵥ²
 NOTHING_SHARED = (0.0, 0.0, 0.0)

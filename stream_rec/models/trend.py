@@ -10,8 +10,8 @@ with weights w fitted online (by EM) to whichever half-lives predict this stream
 
 import numpy as np
 
-from stream_rec.jit import Record, distinct, f32, inner, kernel, roughly_descending
-from stream_rec.models.simd import prefetch_rows
+from stream_rec.kernels.jit import Record, distinct, f32, inner, kernel, roughly_descending
+from stream_rec.kernels.simd import prefetch_rows
 
 HALF_LIVES = np.array([2**6, 2**9, 2**12, 2**15, 2**19])  # events
 HORIZONS = len(HALF_LIVES)

@@ -10,10 +10,10 @@ to predict ratings:
 
 import numpy as np
 
-from stream_rec.jit import Record, f32, inner, kernel, numbered, roughly_descending
+from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered, roughly_descending
+from stream_rec.kernels.simd import prefetch, prefetch_cells
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import Places, gather
-from stream_rec.models.simd import prefetch, prefetch_cells
 from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query

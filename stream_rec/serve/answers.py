@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from stream_rec.runtime.status import Status
 from stream_rec.settings import Settings
-from stream_rec.status import Status
 
 
 class Accepted(Struct):

@@ -5,7 +5,7 @@ from collections import Counter
 from litestar import Litestar
 from litestar.datastructures import State
 
-from stream_rec import limits
+from stream_rec.events import limits
 from stream_rec.serve import errors, monitoring, pages, routes
 from stream_rec.serve.backend import Backend
 from stream_rec.serve.guard import Guard

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, TypeVar
 
-from stream_rec.checks import Id
 from stream_rec.events import Event
-from stream_rec.status import Status
+from stream_rec.events.checks import Id
+from stream_rec.runtime.status import Status
 from stream_rec.verbs import Entry, Item, Rated, Verbs
 
 T = TypeVar("T")

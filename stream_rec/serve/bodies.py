@@ -7,9 +7,9 @@ import msgspec
 from litestar import Request
 from litestar.exceptions import HTTPException
 
-from stream_rec import checks, events, limits
-from stream_rec.checks import Id, InvalidField, Scale
-from stream_rec.events import Event, InvalidEvent
+from stream_rec.events import checks, limits, schema
+from stream_rec.events.checks import Id, InvalidField, Scale
+from stream_rec.events.schema import Event, InvalidEvent
 from stream_rec.serve.answers import Problem
 from stream_rec.serve.errors import Problems
 
@@ -32,7 +32,7 @@ async def read_events(request: Request, scale: Scale) -> list[Event]:
     taken, problems = [], []
     for index, record in enumerate(records):
         try:
-            taken.append(events.checked(events.decode(bytes(record)), scale))
+            taken.append(schema.checked(schema.decode(bytes(record)), scale))
         except InvalidEvent as error:
             place = index if several else None
             problems += [Problem(bad.field, str(bad), place) for bad in error.problems]

@@ -16,8 +16,8 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from stream_rec import settings
+from stream_rec.commands.options import with_settings
 from stream_rec.events import Event
-from stream_rec.options import with_settings
 from stream_rec.serve.app import create_app
 from stream_rec.serve.guard import KEY_VARIABLE, Guard, is_loopback
 
@@ -65,8 +65,8 @@ def serve_model(
     model: "Recommender", host: str = HOST, port: int = PORT, traffic: Iterable[Event] = ()
 ) -> None:
     """Serve a model until interrupted, keeping nothing. `traffic` is posted at a steady pace."""
-    from stream_rec.serve.folder import Folder
     from stream_rec.serve.local import Local
+    from stream_rec.storage.folder import Folder
 
     with (
         _listen(host, port) as listener,
@@ -112,8 +112,8 @@ def _serve_folder(
     listener: socket.socket, path: Path, saved: Path | None, chosen: dict[str, Any], catalogue: Any
 ) -> None:
     from stream_rec.recommender import Recommender
-    from stream_rec.serve.folder import SNAPSHOT, Folder
     from stream_rec.serve.local import Local
+    from stream_rec.storage.folder import SNAPSHOT, Folder
 
     def new_model() -> Recommender:
         return _fitting(Recommender.load(saved), chosen, saved) if saved else Recommender(**chosen)

@@ -7,7 +7,7 @@ from typing import Any
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 
-from stream_rec.checks import InvalidField
+from stream_rec.events.checks import InvalidField
 from stream_rec.serve.answers import Problem, Refusal
 
 SPELLED_OUT = 3  # problems that the one-line reason repeats

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp, Receive, Send
 
-from stream_rec.events import encode
+from stream_rec.events.schema import encode
 
 KEY_VARIABLE = "STREAM_REC_API_KEY"
 # These hold no data, and a browser has to load them before it can ask for the key.

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from stream_rec.events import Event
-from stream_rec.ranker import Wish
-from stream_rec.serve.folder import NO_EXAMPLES, Folder
-from stream_rec.status import Window
-from stream_rec.tally import TOP, Tally, is_liked
+from stream_rec.ranking.ranker import ListRequest
+from stream_rec.runtime.status import Window
+from stream_rec.runtime.tally import TOP, Tally, is_liked
+from stream_rec.storage.folder import NO_EXAMPLES, Folder
 
 # A careful turn checks one list and logs training examples, which costs far more than learning.
 # So while events pile up, a hurried turn that does neither follows each careful one.
@@ -91,7 +91,7 @@ class Learner:
         engine, ranker = self._model.engine, self._model.ranker
         query = engine.history.query(engine.state.users.find(event.user))
         item = engine.state.items.find(event.item)
-        lists = ranker.top(query, Wish(TOP)), ranker.trending(query, Wish(TOP))
+        lists = ranker.top(query, ListRequest(TOP)), ranker.trending(query, ListRequest(TOP))
         self._tally.checked(*(item in top.items for top in lists))
 
     def _announce(self) -> None:

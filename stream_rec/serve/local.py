@@ -14,16 +14,16 @@ from itertools import islice, product
 
 import msgspec
 
-from stream_rec.checks import Id, InvalidField
-from stream_rec.events import Event, checked
+from stream_rec.events.checks import Id, InvalidField
+from stream_rec.events.schema import Event, checked
 from stream_rec.recommender import Recommender
+from stream_rec.runtime.status import BlenderVersion, Status
+from stream_rec.runtime.tally import summarise
 from stream_rec.serve.backend import Backend, Page, T
-from stream_rec.serve.folder import Folder
 from stream_rec.serve.learning import Learner
 from stream_rec.serve.upkeep import Upkeep
 from stream_rec.serve.writing import Writer
-from stream_rec.status import BlenderVersion, Status
-from stream_rec.tally import summarise
+from stream_rec.storage.folder import Folder
 from stream_rec.verbs import Rated
 
 SOME_USERS = 5

@@ -10,9 +10,9 @@ from litestar import Request, get
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from stream_rec.runtime.status import Status
 from stream_rec.serve import answers
 from stream_rec.serve.routes import backend_of
-from stream_rec.status import Status
 
 # A field of Status: its metric's kind, name and meaning.
 METRICS = {

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 
-from stream_rec.checks import Id
 from stream_rec.client import Client
 from stream_rec.events import Event
+from stream_rec.events.checks import Id
+from stream_rec.runtime.status import Status
 from stream_rec.serve.backend import Backend, Page, T
-from stream_rec.status import Status
-from stream_rec.store.reader import Visit
+from stream_rec.storage.redis.reader import Visit
 from stream_rec.verbs import Entry, Rated
 
 THREADS = 64  # for each service, so that one which hangs holds up no call to the other

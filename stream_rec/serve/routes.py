@@ -7,9 +7,8 @@ from urllib.parse import unquote
 from litestar import Request, delete, get, post
 from litestar.params import PathParameter, QueryParameter
 
-from stream_rec import checks, limits
-from stream_rec.checks import Id, InvalidField
-from stream_rec.events import Event
+from stream_rec.events import Event, checks, limits
+from stream_rec.events.checks import Id, InvalidField
 from stream_rec.serve import answers, bodies
 from stream_rec.serve.backend import Backend, Page
 

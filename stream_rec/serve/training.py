@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from stream_rec.blend.training import Outcome
+from stream_rec.ranking.training import Outcome
 
 Job = Callable[[], Outcome | None]
 NICENESS = 5

@@ -7,10 +7,10 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from stream_rec.serve.folder import Folder
 from stream_rec.serve.learning import Learner
 from stream_rec.serve.training import run_apart
 from stream_rec.serve.writing import Writer
+from stream_rec.storage.folder import Folder
 
 SNAPSHOT_EVENTS = 500_000  # in the journal, which a restart has to replay
 SNAPSHOT_SECONDS = 600

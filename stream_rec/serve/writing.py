@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from stream_rec.events import Event
-from stream_rec.serve.journal import Journal
 from stream_rec.serve.learning import Learner
+from stream_rec.storage.journal import Journal
 
 MOST_LAG = 20_000  # events; posts wait for the learner beyond this
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.checks import Scale
+from stream_rec.events.checks import Scale
 
 STARS = 5.0
 

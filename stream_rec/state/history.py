@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import Record, bucket_of, f32, fill, inner, kernel
+from stream_rec.kernels.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.state.cells import CELL, COUNTED, MET, RATE, UNRATE, VIEW
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 from stream_rec.state.state import State

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.jit import inlined, inner, kernel
+from stream_rec.kernels.jit import inlined, inner, kernel
 from stream_rec.state.tables import Owner, Packed, Table, extended
 
 SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_rec.jit import chance, kernel
+from stream_rec.kernels.jit import chance, kernel
 
 Owner = Literal["user", "item", "stream"]
 

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from stream_rec.checks import Id
+from stream_rec.events.checks import Id
 from stream_rec.state.tables import Objects, Owner, Packed, Table
 
 UNKNOWN = -1

@@ -6,11 +6,11 @@ import pytest
 from streams import columns, frame, mixed
 
 from stream_rec import Recommender
-from stream_rec.blend import network, training
-from stream_rec.blend.blender import Blender
-from stream_rec.blend.examples import OPEN, ROWS, example_type
-from stream_rec.blend.trees import Forest
-from stream_rec.blend.versions import KEPT, Versions
+from stream_rec.ranking import network, training
+from stream_rec.ranking.blender import Blender
+from stream_rec.ranking.examples import OPEN, ROWS, example_type
+from stream_rec.ranking.trees import Forest
+from stream_rec.ranking.versions import KEPT, Versions
 
 FIXED = Blender.fixed(4, formula=0, prediction=0)
 
@@ -99,8 +99,8 @@ def test_damaged_blender_is_refused():
 def test_example_holds_the_features_from_before_the_user_acted():
     rec = Recommender()
     rec.learn_many(frame([("bo", "heat", 4), ("bo", "up", 4), ("ann", "heat", 4)], 1000))
-    describer, query = rec.ranker.describer, rec.engine.history.query(1)
-    _, before = describer.describe(describer.consider(query), np.array([1], np.int32))
+    builder, query = rec.ranker.builder, rec.engine.history.query(1)
+    _, before = builder.describe(builder.consider(query), np.array([1], np.int32))
     rec.learn_one("ann", "up", 5, 2000)
     rec.learn_many(frame([("cy", item, 3) for item in range(OPEN + 1)]))
     example = rec.examples.latest()[1]

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from stream_rec import events
+from stream_rec.events import schema
 from stream_rec.settings import Settings
 
 SCALE = (0, 5)
@@ -17,11 +17,11 @@ PIECES = [b"null", b"1e999", b"-0", b"[", b"{}", b'"', b"\\ud800", b"\xff", b"9"
 
 
 def read(record):
-    return events.checked(events.decode(record), SCALE)
+    return schema.checked(schema.decode(record), SCALE)
 
 
 def test_every_bad_field_is_named():
-    with pytest.raises(events.InvalidEvent) as refusal:
+    with pytest.raises(schema.InvalidEvent) as refusal:
         read(b'{"user": "", "rating": "five", "timestamp": "soon"}')
     assert [p.field for p in refusal.value.problems] == ["user", "item", "rating", "timestamp"]
 
@@ -44,7 +44,7 @@ def test_every_bad_field_is_named():
     ids=lambda record: repr(record)[:40],
 )
 def test_unusable_record_is_refused_briefly(record):
-    with pytest.raises(events.InvalidEvent) as refusal:
+    with pytest.raises(schema.InvalidEvent) as refusal:
         read(record)
     assert len(str(refusal.value)) < 300
 
@@ -56,9 +56,9 @@ def test_mangled_record_is_refused_or_survives_a_round_trip():
         at = rng.randrange(len(record))
         try:
             event = read(record[:at] + rng.choice(PIECES) + record[at + rng.randrange(6) :])
-        except events.InvalidEvent:
+        except schema.InvalidEvent:
             continue
-        assert read(events.encode(event)) == event
+        assert read(schema.encode(event)) == event
         taken += 1
     assert 100 < taken < 4000
 

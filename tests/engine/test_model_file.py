@@ -8,7 +8,7 @@ import pytest
 from streams import columns, ids, mixed, tables
 
 from stream_rec import Recommender
-from stream_rec.state import snapshot
+from stream_rec.storage import model_file
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +68,8 @@ def test_damaged_file_is_refused_or_opens_unchanged(rec, path):
 
 def test_file_from_a_newer_release_is_refused_by_name(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(snapshot.HEADER, json.dumps({"format": snapshot.FORMAT + 1}))
-    with pytest.raises(ValueError, match=f"has format {snapshot.FORMAT + 1}.*upgrade"):
+        archive.writestr(model_file.HEADER, json.dumps({"format": model_file.FORMAT + 1}))
+    with pytest.raises(ValueError, match=f"has format {model_file.FORMAT + 1}.*upgrade"):
         Recommender.load(path)
 
 

@@ -9,8 +9,8 @@ import pytest
 from streams import columns, ids, mixed
 
 from stream_rec import Recommender
-from stream_rec.blend.blender import Blender
-from stream_rec.state import snapshot
+from stream_rec.ranking.blender import Blender
+from stream_rec.storage import model_file
 
 STORED = Path(__file__).parent / "stored"
 EVENTS = mixed(2500, users=80, items=40)
@@ -26,7 +26,7 @@ def contents(rec):
     }
 
 
-@pytest.mark.parametrize("format", range(1, snapshot.FORMAT + 1))
+@pytest.mark.parametrize("format", range(1, model_file.FORMAT + 1))
 def test_stored_model_opens_whole_and_goes_on(format, tmp_path):
     (tmp_path / "model").write_bytes(gzip.decompress((STORED / f"{format}.rec.gz").read_bytes()))
     rec = Recommender.load(tmp_path / "model")
@@ -44,7 +44,7 @@ def test_stored_blender_of_format_2_scores_as_it_did():
 
 
 if __name__ == "__main__":
-    rec, path = Recommender(), STORED / f"{snapshot.FORMAT}.rec"
+    rec, path = Recommender(), STORED / f"{model_file.FORMAT}.rec"
     rec.learn_many(columns(EVENTS))
     rec.set_item(1, title="Heat", categories=["Crime"])
     rec.examples.count = 20  # or they would be most of the file

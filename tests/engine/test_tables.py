@@ -8,7 +8,7 @@ import pytest
 from streams import NOW, frame
 
 from stream_rec import Recommender
-from stream_rec.jit import distinct, roughly_descending
+from stream_rec.kernels.jit import distinct, roughly_descending
 from stream_rec.state.ragged import Ragged, lengthen
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed

@@ -36,9 +36,9 @@ class Twin:
         return next(model for model in self.rec.engine.models if model.name == name)
 
     def features(self, user):
-        describer = self.rec.ranker.describer
-        views = describer.consider(self.rec.engine.history.query(user))
-        return dict(zip(describer.names, describer.describe(views, self.items)[1], strict=True))
+        builder = self.rec.ranker.builder
+        views = builder.consider(self.rec.engine.history.query(user))
+        return dict(zip(builder.names, builder.describe(views, self.items)[1], strict=True))
 
     def history(self, user, until=None):
         return [met for met in self.events[:until] if met.user == user]

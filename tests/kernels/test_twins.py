@@ -7,7 +7,8 @@ from pytest import approx
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from stream_rec import Recommender, jit
+from stream_rec import Recommender
+from stream_rec.kernels import jit
 from stream_rec.models import embedding, item_neighbours, pure_svd, trend, user_neighbours
 from stream_rec.state.history import CHUNK
 
@@ -131,7 +132,9 @@ def test_embedding(make_twin):
             continue
         rows, weights = pooled(earlier, distances)
         vector, gradient = weights @ sources[rows], 0
-        draws = [draw(0, number * embedding.RIVALS + k) for k in range(1, embedding.RIVALS + 1)]
+        draws = [
+            draw(0, number * embedding.NEGATIVES + k) for k in range(1, embedding.NEGATIVES + 1)
+        ]
         choices = [met.item, *(twin.events[drawn * number >> 31].item for drawn in draws)]
         errors = np.eye(len(choices))[0] - softmax(targets[choices] @ vector)
         for item, error in zip(choices, errors, strict=True):

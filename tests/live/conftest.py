@@ -6,7 +6,7 @@ import pytest
 import services
 from kafka import KafkaAdminClient
 
-from stream_rec.store.connection import Store
+from stream_rec.storage.redis.connection import Store
 
 
 @pytest.fixture(scope="session")

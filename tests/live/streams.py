@@ -5,11 +5,11 @@ from contextlib import closing
 from itertools import chain
 
 from stream_rec import Recommender
-from stream_rec.broker import Broker
 from stream_rec.consumers.transfer import exported
-from stream_rec.events import Event, checked, encode
-from stream_rec.state import snapshot
-from stream_rec.store.connection import Store
+from stream_rec.events.schema import Event, checked, encode
+from stream_rec.storage import model_file
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.redis.connection import Store
 
 
 def mixed(count, users=60, items=80, seed=0):
@@ -37,7 +37,7 @@ def in_process(events):
 
 
 def tables(model):
-    return {name: array.tobytes() for name, array in snapshot.dump_tables(model.engine.state)}
+    return {name: array.tobytes() for name, array in model_file.dump_tables(model.engine.state)}
 
 
 def counts(model):

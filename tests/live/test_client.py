@@ -9,11 +9,11 @@ from live import streams
 from redis import Redis
 from services import ROOT, eventually
 
-from stream_rec import tally
 from stream_rec.consumers import publisher
 from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
-from stream_rec.store.connection import Store
+from stream_rec.runtime import tally
+from stream_rec.storage.redis.connection import Store
 
 
 def test_importing_it_loads_no_model():

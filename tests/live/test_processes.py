@@ -8,7 +8,7 @@ import pytest
 from live import streams
 from services import catch_up, eventually
 
-from stream_rec.store.checkpoints import Checkpoint
+from stream_rec.storage.redis.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("unblended")
 

@@ -10,11 +10,11 @@ from kafka import KafkaConsumer, KafkaProducer
 from live import streams
 from services import catch_up
 
-from stream_rec import events
 from stream_rec.consumers.intake import Intake
-from stream_rec.deployment import Deployment
+from stream_rec.events import schema
 from stream_rec.settings import Settings
-from stream_rec.store.checkpoints import Position
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.redis.checkpoints import Position
 
 UNUSABLE = [
     (b"{not json", "JSON"),
@@ -102,7 +102,7 @@ def test_the_quick_way_in_agrees_with_the_checks(changed):
     record = SimpleNamespace(value=value, headers=[], partition=0, offset=0, timestamp=2000)
     taken = intake.read(0, [record], 1, Position("", "", 0)).events
     try:
-        expected = [events.checked(events.decode(value), (0, 5))]
+        expected = [schema.checked(schema.decode(value), (0, 5))]
     except ValueError:
         expected = []
 

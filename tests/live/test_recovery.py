@@ -5,10 +5,10 @@ from kafka import TopicPartition
 from live import streams
 from services import catch_up, eventually
 
-from stream_rec.consumers import committer, publisher, term
-from stream_rec.store import checkpoints
-from stream_rec.store.checkpoints import Checkpoint, Fenced, Position
-from stream_rec.store.connection import Store
+from stream_rec.consumers import assignment, committer, publisher
+from stream_rec.storage.redis import checkpoints
+from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.storage.redis.connection import Store
 
 
 class Crash(BaseException):
@@ -101,7 +101,7 @@ def test_a_learner_that_reads_events_again_shows_readers_nothing_old(
         learner.stop()
     batch = Store.batch
     monkeypatch.setattr(Store, "batch", lambda s, c: batch(s, written.extend(c := list(c)) or c))
-    monkeypatch.setattr(term, "BATCH", 1)
+    monkeypatch.setattr(assignment, "BATCH", 1)
     start_learner()
     eventually(lambda: client.status().events == 6)
     assert {command[0] for command in written if store.keys.seen("erased") in command} == {"DEL"}

@@ -7,7 +7,7 @@ from live import streams
 from services import catch_up, eventually
 
 from stream_rec.consumers import committer
-from stream_rec.store.connection import Store
+from stream_rec.storage.redis.connection import Store
 
 pytestmark = pytest.mark.usefixtures("unblended")
 

@@ -11,13 +11,13 @@ from live import streams
 from services import InThread, Local, catch_up, eventually
 
 from stream_rec import Client
-from stream_rec.consumers import committer, mending, saving
+from stream_rec.consumers import committer, repair, saving
 from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported, import_file
 from stream_rec.events import Event
-from stream_rec.producer import home
-from stream_rec.store.checkpoints import Checkpoint
-from stream_rec.store.connection import Store
+from stream_rec.storage.kafka.producer import home
+from stream_rec.storage.redis.checkpoints import Checkpoint
+from stream_rec.storage.redis.connection import Store
 
 pytestmark = pytest.mark.usefixtures("unblended")
 
@@ -216,7 +216,7 @@ def test_what_a_restarted_node_lost_is_published_again(
         store.close()
         eventually(lambda: not store.call("EXISTS", keys.seen("u1")))
         learner.stop()  # perhaps half way, and then the next one has to finish
-        monkeypatch.setattr(mending, "SETTLING_SECONDS", 0)
+        monkeypatch.setattr(repair, "SETTLING_SECONDS", 0)
         catch_up(deployment)
         assert Checkpoint(store, 0).head().nodes == store.nodes()
         streams.assert_readers_agree(deployment, events + lost)
@@ -227,7 +227,7 @@ def test_what_a_restarted_node_lost_is_published_again(
 
 
 def test_writes_settle_once_the_nodes_have_kept_them(client, store, monkeypatch):
-    monkeypatch.setattr(mending, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr(repair, "SETTLING_SECONDS", 0)
     client.apply(streams.mixed(50))
     eventually(lambda: Checkpoint(store, 0).head().settled == 50)
     assert Checkpoint(store, 0).head().nodes == store.nodes() != 0

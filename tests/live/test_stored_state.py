@@ -18,9 +18,9 @@ from services import catch_up
 
 from stream_rec import Client
 from stream_rec.consumers import blenders
-from stream_rec.deployment import Deployment
-from stream_rec.store import meta, training
-from stream_rec.store.connection import Store
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.redis import meta, training
+from stream_rec.storage.redis.connection import Store
 
 FOLDER = Path(__file__).parent / "stored"
 EVENTS = streams.mixed(260, users=12, items=25)

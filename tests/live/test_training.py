@@ -10,9 +10,9 @@ from stream_rec.consumers import blenders, saving, trainer
 from stream_rec.consumers.trainer import Drift, Trainer
 from stream_rec.consumers.transfer import exported
 from stream_rec.replay.generate import Shape, generate
+from stream_rec.runtime.status import Window
 from stream_rec.settings import Settings
-from stream_rec.status import Window
-from stream_rec.store import training
+from stream_rec.storage.redis import training
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_the_trainer_promotes_a_better_blender_from_all_learners_and_no_worse_on
         return fixed._replace(weights=-fixed.weights)
 
     for fit in ("fit_ranking", "fit_rating"):
-        monkeypatch.setattr(f"stream_rec.blend.training.{fit}", backwards)
+        monkeypatch.setattr(f"stream_rec.ranking.training.{fit}", backwards)
     assert not Trainer(deployment).train().promoted
     assert client.status().blender == 2
 

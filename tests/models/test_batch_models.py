@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from stream_rec.models import als, svd, ways
-from stream_rec.models.refitted import Side
+from stream_rec.models.optional import als, strategies, svd
+from stream_rec.models.optional.refitted import Side
 from stream_rec.state.history import CHUNK
 
 
@@ -72,13 +72,13 @@ def test_each_way_scores_by_its_formula(planted):
         return min(stars / 4, 1) ** 2
 
     assert direct == pytest.approx(terms @ model.user_terms(query), 1e-4)
-    strongest = np.abs(taste) >= np.sort(np.abs(taste))[-ways.TOPICS]
+    strongest = np.abs(taste) >= np.sort(np.abs(taste))[-strategies.TOPICS]
     assert topics == pytest.approx(vectors @ (taste * strongest), abs=1e-4)
-    weights = [liking(stars) * ways.RECENCY**k for k, stars in enumerate(query.recent_stars)]
+    weights = [liking(stars) * strategies.RECENCY**k for k, stars in enumerate(query.recent_stars)]
     cosines = [cosine(vectors[7], vectors[other]) for other in query.recent]
     assert items[7] == pytest.approx(np.average(cosines, weights=weights), abs=1e-4)
     others = [(cosine(taste, model.users.rows["vector"][v]), v) for v in range(planted.users)]
-    closest = sorted(pair for pair in others if pair[1] != 3)[-ways.NEIGHBOURS :]
+    closest = sorted(pair for pair in others if pair[1] != 3)[-strategies.NEIGHBOURS :]
     votes = np.zeros(planted.items)
     for similarity, other in closest:
         for item, stars in history.cells[other][["item", "stars"]].tolist():

@@ -6,7 +6,7 @@ import pytest
 from stream_rec import Recommender
 from stream_rec.models import registry
 from stream_rec.models.factored import Factored
-from stream_rec.models.refitted import Refitted
+from stream_rec.models.optional.refitted import Refitted
 from stream_rec.state.history import CHUNK
 
 NAMES = [*registry.BUILT_IN, *(f"als/{way}" for way in registry.WAYS), "svd/users", "fm/items"]
@@ -56,9 +56,9 @@ def features(rec, user, items):
     """As the models wrote them, before the blender's own guard against NaN."""
     rec.flush()
     query, items = rec.engine.history.query(user), np.array(items, np.int32)
-    describer, model = rec.ranker.describer, rec.engine.models[-1]
+    builder, model = rec.ranker.builder, rec.engine.models[-1]
     out = np.zeros((len(model.features), len(items)), np.float32)
-    describer._fill(items, [(model, model.consider(query), slice(None))], out)
+    builder._fill(items, [(model, model.consider(query), slice(None))], out)
     return out
 
 
@@ -190,5 +190,5 @@ def test_terms_multiply_to_the_prediction_that_lists_use(planted):
     factored = [model for model in rec.engine.models if isinstance(model, Factored)]
     assert len(factored) == 8
     for model in factored:
-        predicted = rec.ranker.describer.opinion(model, model.consider(query), items)
+        predicted = rec.ranker.builder.opinion(model, model.consider(query), items)
         assert model.item_terms(items) @ model.user_terms(query) == pytest.approx(predicted, 1e-4)

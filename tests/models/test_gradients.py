@@ -4,7 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from stream_rec.models import embedding, factors, machine, optimisers
+from stream_rec.models import embedding, factors, optimisers
+from stream_rec.models.optional import machine
 from stream_rec.settings import Settings
 
 USER, ITEM = 3, 1000
@@ -128,8 +129,8 @@ def test_the_network_follows_the_gradient_of_its_softmax_through_both_layers(pla
     model.optimiser = optimisers.Optimiser.of("sgd", 0.1, 0)
 
     def log_likelihood():
-        met, other = rec.ranker.describer.opinion(model, query, np.int32([item, rival]))
-        return -np.log1p(embedding.RIVALS * np.exp(float(other - met)))
+        met, other = rec.ranker.builder.opinion(model, query, np.int32([item, rival]))
+        return -np.log1p(embedding.NEGATIVES * np.exp(float(other - met)))
 
     layers = model.units["into"]["vector"][:, ::9], model.units["out"]["vector"][:, ::9]
     weights = [*layers, model.sources.rows["vector"][query.recent[0]]]

@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from stream_rec import frames
-from stream_rec.events import checked
+from stream_rec.events import frames
+from stream_rec.events.schema import checked
 from stream_rec.replay.reader import read_items
 
 EXPECTED = {

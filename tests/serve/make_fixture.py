@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stream_rec import Recommender
 from stream_rec.events import Event
-from stream_rec.serve.folder import FORMAT, Folder
+from stream_rec.storage.folder import FORMAT, Folder
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TIME = 1_700_000_000.0

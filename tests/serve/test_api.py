@@ -9,7 +9,7 @@ from http_verbs import HttpVerbs, segment
 from prometheus_client.parser import text_string_to_metric_families
 from services import eventually
 
-from stream_rec import limits
+from stream_rec.events import limits
 
 AWKWARD = [
     "a/b",

@@ -15,10 +15,10 @@ from services import PATIENCE, eventually
 from stream_rec import Recommender
 from stream_rec.events import Event
 from stream_rec.replay.generate import Shape, generate
-from stream_rec.serve import folder as folders
 from stream_rec.serve import upkeep
 from stream_rec.serve.command import serve
 from stream_rec.settings import FIELDS
+from stream_rec.storage import folder as folders
 
 
 @contextmanager

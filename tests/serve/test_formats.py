@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_rec.serve.folder import FORMAT, Folder
+from stream_rec.storage.folder import FORMAT, Folder
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from stream_rec.events import Event
-from stream_rec.serve.journal import Journal
+from stream_rec.storage.journal import Journal
 
 EVENTS = [Event("ann\n", item, 4.5, 1e9 + item) for item in range(6)]
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from http_verbs import HttpVerbs, serving_redis
 
-from stream_rec.deployment import Deployment
+from stream_rec.storage.deployment import Deployment
 
 READS = ["/users/u/top", "/top", "/items/i/similar", "/users/u/history", "/healthz", "/metrics"]
 

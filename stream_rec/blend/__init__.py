@@ -1,1 +1,0 @@
-"""From many models to one list: candidates, examples, training and tree evaluation."""

@@ -1,0 +1,1 @@
+"""The models that are off by default. The setting `models` names them."""

@@ -1,0 +1,107 @@
+"""Choosing candidates: add up the models' votes, and take the best that a list may hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
+from stream_rec.state.history import NOWHERE, find
+from stream_rec.state.ragged import Pool, cells_of
+
+NO_ITEMS = np.zeros(0, np.int32)
+
+
+class Filter(NamedTuple):
+    """Which items a list may hold."""
+
+    status: np.ndarray  # the catalogue's
+    cells: np.ndarray  # the user's history
+    seen: int  # the flags that keep one of their items out
+    excluded: np.ndarray = NO_ITEMS  # sorted
+    within: np.ndarray = NO_ITEMS  # sorted; empty for the whole catalogue
+
+
+class VoteTotals(NamedTuple):
+    """Scratch space, a cell an item. Between uses the totals are zero."""
+
+    totals: np.ndarray
+    voted: np.ndarray
+
+    @classmethod
+    def for_items(cls, count: int) -> "VoteTotals":
+        return cls(np.zeros(count, np.float32), np.zeros(count + 1, np.int32))
+
+
+@kernel
+def tally(votes: VoteTotals, count: int, items: np.ndarray, weights: np.ndarray, say: float) -> int:
+    """Add one model's votes, scaled to sum to its say. Returns how many items have votes."""
+    total = f32(1e-12)
+    for weight in weights:
+        total += weight
+    scale = f32(say) / total
+    for at, item in enumerate(items):
+        votes.voted[count] = item
+        count += votes.totals[item] == 0
+        votes.totals[item] += max(scale * weights[at], f32(1e-12))
+    return count
+
+
+@kernel
+def ranking(votes: VoteTotals, count: int) -> np.ndarray:
+    """The items with votes, roughly best first. Clears the votes."""
+    totals = np.empty(count, np.float32)
+    for at, item in enumerate(votes.voted[:count]):
+        totals[at], votes.totals[item] = votes.totals[item], 0
+    ranked = roughly_descending(totals)
+    for at in range(count):
+        ranked[at] = votes.voted[ranked[at]]
+    return ranked
+
+
+@kernel
+def sift(allowed: Filter, items: np.ndarray, most: int) -> np.ndarray:
+    """The first `most` of the items that pass."""
+    passed, count = np.empty(min(most, len(items)), np.int32), 0
+    for item in items:
+        if count == len(passed):
+            break
+        passed[count] = item
+        count += allows(allowed, item)
+    return passed[:count]
+
+
+@inner
+def allows(allowed: Filter, item: int) -> bool:
+    if _has_seen(allowed.cells, item, allowed.seen):
+        return False
+    if (
+        allowed.status[item].hidden
+        or not allowed.status[item].listed
+        or _holds(allowed.excluded, item)
+    ):
+        return False
+    return not len(allowed.within) or _holds(allowed.within, item)
+
+
+@kernel
+def have_seen(histories: Pool, users: np.ndarray, items: np.ndarray, seen: int) -> np.ndarray:
+    """For each pair of rows, whether the user's history keeps the item off their list."""
+    answers = np.empty(len(users), np.bool_)
+    for at, user in enumerate(users):
+        answers[at] = _has_seen(cells_of(histories, user), items[at], seen)
+    return answers
+
+
+@inner
+def _has_seen(cells: np.ndarray, item: int, seen: int) -> bool:
+    position = find(cells, item)
+    return position != NOWHERE and cells[position].flags & seen != 0
+
+
+@inner
+def _holds(ascending: np.ndarray, item: int) -> bool:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < item else (low, middle)
+    return low < len(ascending) and ascending[low] == item

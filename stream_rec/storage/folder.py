@@ -1,0 +1,90 @@
+"""A data folder: a snapshot of the model, and a journal of the events since."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from stream_rec.recommender import Recommender
+from stream_rec.storage.journal import Journal
+from stream_rec.storage.model_file import NewerFormat
+
+FORMAT = 1
+SNAPSHOT = "model.rec"
+NO_EXAMPLES = 1 << 40  # a backlog so long that the model logs no training examples
+
+
+class Notes(msgspec.Struct):
+    """What a snapshot says about its folder. It is saved among the model's extras."""
+
+    format: int = FORMAT
+    position: int = 0  # of the first journalled event that the model has not learned
+    earlier: int = 0  # events that the model had learned when the folder was made
+    trained_at: dict[int, float] = {}  # by blender version
+
+
+class Folder:
+    """Locked from here until `close`. `new_model` is called only if the folder has no model."""
+
+    def __init__(self, path: Path, new_model: Callable[[], Recommender]) -> None:
+        if path.is_file():
+            raise ValueError(f"{path} is a file, not a data folder; a saved model goes in --model")
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        self.path, self.journal = path, Journal(path)
+        self._lock = filelock.FileLock(path / "lock", blocking=False, thread_local=False)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise OSError(f"{path} is in use by another stream-rec server") from None
+        try:
+            self._open(new_model)
+        except BaseException:
+            self.close()
+            raise
+
+    def save(self) -> None:
+        self.model.extras = {"folder": msgspec.to_builtins(self.notes, str_keys=True)}
+        self.model.save(self.path / SNAPSHOT)
+
+    def date_blenders(self) -> None:
+        """Note the time for each kept blender that has none."""
+        known, kept = self.notes.trained_at, self.model.ranker.versions.kept
+        self.notes.trained_at = {b.version: known.get(b.version, time.time()) for b in kept}
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _open(self, new_model: Callable[[], Recommender]) -> None:
+        for draft in self.path.glob(f".{SNAPSHOT}.*"):  # of a save that was cut short
+            draft.unlink()
+        if (self.path / SNAPSHOT).exists():
+            self.model = Recommender.load(self.path / SNAPSHOT)
+            self.notes = self._stored_notes()
+        elif self.journal.start:
+            raise ValueError(f"{self.path} has a journal, but its {SNAPSHOT} is missing")
+        else:
+            self.model = new_model()
+            self.model.flush()
+            self.notes = Notes(earlier=self.model.engine.history.steps)
+            self.date_blenders()
+            self.save()
+        self.model.retrains_itself, self.model.backlog = False, NO_EXAMPLES
+        for events in self.journal.recover(self.notes.position):
+            self.model.apply(events)
+        self.model.flush()
+        self.notes.position = self.journal.end
+
+    def _stored_notes(self) -> Notes:
+        if not (stored := self.model.extras.get("folder")):
+            raise ValueError(
+                f"{self.path / SNAPSHOT} was not written by a server: "
+                "start a new folder from it with --model"
+            )
+        if stored["format"] > FORMAT:
+            raise NewerFormat(
+                f"{self.path} has format {stored['format']}, and this release reads up to "
+                f"{FORMAT}: upgrade stream-rec"
+            )
+        return msgspec.convert(stored, Notes, str_keys=True)
