@@ -76,13 +76,13 @@ def features(source, every):
     """Fit to the earlier examples and score the later ones. The formula, which holds a little of
     every group, is left out throughout."""
     rec = Recommender()
-    rec.retrains_itself = False
+    rec.ranker.versions.due = 10**12
     rec.learn_many(frame_of(source))
     names = rec.ranker.builder.names
     nothing = Forest.linear(np.zeros(len(names)))
     yield "Without", "NDCG@10 among the candidates", "RMSE"
     for label, pattern in GROUPS.items():
-        examples, scores = rec.examples.latest(), []
+        examples, scores = rec.core.examples.latest(), []
         dropped = [bool(re.search(f"^formula|{pattern}", name)) for name in names]
         examples["features"][..., dropped] = examples["rated"][..., dropped] = 0
         examples["stars"] -= np.nanmean(examples["stars"])

@@ -6,7 +6,7 @@ import time
 from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.training import Retrain
 from stream_rec.ranking.versions import KEPT
-from stream_rec.recommender import Recommender
+from stream_rec.runtime.core import Core
 from stream_rec.runtime.status import BlenderVersion
 from stream_rec.storage.redis import training
 from stream_rec.storage.redis.connection import Store
@@ -15,7 +15,7 @@ from stream_rec.storage.redis.training import BlenderLog
 log = logging.getLogger(__name__)
 
 
-def usable(store: Store, stored: BlenderLog, model: Recommender) -> list[Blender]:
+def usable(store: Store, stored: BlenderLog, model: Core) -> list[Blender]:
     """The kept blenders that load, oldest first."""
     found, features = [], len(model.ranker.builder.names)
     for kept in stored.kept:
@@ -46,7 +46,7 @@ def roll_back(store: Store) -> int:
 class Follower:
     """Keeps a model's blenders as Redis has them."""
 
-    def __init__(self, model: Recommender, store: Store) -> None:
+    def __init__(self, model: Core, store: Store) -> None:
         self._model, self._store, self._seen = model, store, BlenderLog()
         self.pick_up()
 

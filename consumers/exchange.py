@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from kafka import TopicPartition
 
-from stream_rec.events import Event
 from stream_rec.events.checks import Id
 from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
 from stream_rec.storage.redis.meta import Meta
@@ -32,7 +31,7 @@ class Steps(msgspec.Struct, tag=True, array_like=True):
     start: int
     end: int
     steps: bytes = b""
-    description: bytes = b""  # or one catalogue event, as JSON
+    change: bytes = b""  # or one `updates.Change`, as JSON
 
 
 class Exchange:
@@ -90,7 +89,3 @@ class Exchange:
     def close(self) -> None:
         if self._consumer:
             self._consumer.close(timeout_ms=1000)
-
-
-def description_of(message: Steps) -> Event:
-    return msgspec.json.decode(message.description, type=Event)

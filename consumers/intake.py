@@ -3,13 +3,12 @@
 import hashlib
 import math
 import time
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Meta as Rule
 
 from stream_rec.events import Event, checks, limits, schema
-from stream_rec.events.checks import Id, Scale
+from stream_rec.events.checks import Id
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.producer import home
 from stream_rec.storage.redis.checkpoints import Position
@@ -33,7 +32,7 @@ class Intake:
     def __init__(self, deployment: Deployment, meta: Meta) -> None:
         self._deployment, self._shards, self._scale = deployment, meta.shards, meta.settings.scale
         self._route = f"{meta.lineage}-{meta.shards}"
-        self._decode_plain = _plain_decoder(self._scale)
+        self._decode_plain = schema.plain_decoder(self._scale)
         #: Dead letters and forwarded copies, which Kafka must hold before the next checkpoint.
         self.outbox: list[tuple] = []
 
@@ -73,9 +72,7 @@ class Intake:
 
     def _checked(self, record: Any) -> Event:
         event = schema.checked(schema.decode(record.value), self._scale)
-        if event.timestamp is None and event.type in ("rating", "unrate"):
-            event.timestamp = checks.check_time(record.timestamp / 1000)
-        return event
+        return schema.stamped(event, checks.check_time(record.timestamp / 1000))
 
     def _refuse(self, record: Any, reason: str, position: Position) -> None:
         position.refused += 1
@@ -100,22 +97,6 @@ class Intake:
         if is_next := received == ANY_COPY or before <= received < end:
             position.received[source] = end
         return is_next
-
-
-def _plain_decoder(scale: Scale) -> Any:
-    """Accepts only ratings and views that `events.checked` would pass unchanged, but for time."""
-    id = (
-        Annotated[str, Rule(min_length=1, max_length=limits.ID_LENGTH)]
-        | Annotated[int, Rule(ge=-(2**62), le=2**62)]
-    )
-    fields: list[Any] = [
-        ("user", id),
-        ("item", id),
-        ("rating", Annotated[float, Rule(ge=scale[0], le=scale[1])] | None, None),
-        ("timestamp", Annotated[float, Rule(ge=0)]),
-        ("type", Literal["rating"], "rating"),
-    ]
-    return msgspec.json.Decoder(msgspec.defstruct("Plain", fields, kw_only=True, gc=False)).decode
 
 
 def _digest(user: Id) -> int:

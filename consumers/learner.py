@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
+from stream_rec.runtime.core import Core
 from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
@@ -72,7 +73,7 @@ class Learner:
         if stored is None:
             if before:
                 log.warning("Redis no longer holds the state: rebuilding it from the topic")
-            model = saving.new_model(before.settings if before else Settings.of(**self._chosen))
+            model = Core(before.settings if before else Settings.of(**self._chosen))
             topic = broker.ensure_topic(self._deployment.topic, self._partitions)
             shards = before.shards if before else topic.partitions
             stored = metas.create(self._store, saving.new_meta(broker, model, shards))

@@ -7,8 +7,8 @@ import numpy as np
 from stream_rec.events.checks import Id
 from stream_rec.models.factors import BiasSVD
 from stream_rec.ranking.candidates import have_seen
-from stream_rec.ranking.ranker import ListRequest, Ranked
-from stream_rec.recommender import Recommender
+from stream_rec.ranking.ranker import Ranked, Selection
+from stream_rec.runtime.core import Core
 from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.redis import lists, reader
@@ -16,11 +16,11 @@ from stream_rec.storage.redis.connection import Command, Store
 from stream_rec.storage.redis.lists import Listing, Profile
 
 LEADERS = 32  # of trending, scored afresh whenever it is written
-_REQUEST = ListRequest(lists.LENGTH)
+_REQUEST = Selection(lists.LENGTH)
 
 
 class Lists:
-    def __init__(self, model: Recommender, store: Store) -> None:
+    def __init__(self, model: Core, store: Store) -> None:
         self._store, self._keys = store, store.keys
         self._engine, self._ranker = model.engine, model.ranker
         self._users, self._items = model.engine.state.users, model.engine.state.items

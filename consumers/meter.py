@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import Event
-from stream_rec.ranking.ranker import ListRequest
-from stream_rec.recommender import Recommender
+from stream_rec.ranking.ranker import Selection
+from stream_rec.runtime.core import Core
 from stream_rec.runtime.status import Window
 from stream_rec.runtime.tally import TOP, Tally, is_liked
 from stream_rec.storage.redis import activity, reader
@@ -20,7 +20,7 @@ SAMPLE = 64  # records of one batch that are checked or timed, at most
 
 
 class Meter:
-    def __init__(self, model: Recommender, store: Store) -> None:
+    def __init__(self, model: Core, store: Store) -> None:
         self._model, self._store = model, store
         self.tally = Tally(self._keep)
         self._unlisted: deque[tuple[int, list[float]]] = deque(maxlen=10_000)  # round, record times
@@ -53,5 +53,5 @@ class Meter:
     def _is_trending(self, event: Event) -> bool:
         engine = self._model.engine
         query = engine.history.query(engine.state.users.find(event.user))
-        trending = self._model.ranker.trending(query, ListRequest(TOP))
+        trending = self._model.ranker.trending(query, Selection(TOP))
         return engine.state.items.find(event.item) in trending.items

@@ -8,11 +8,9 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
-from stream_rec.recommender import Recommender
-from stream_rec.settings import Settings
+from stream_rec.runtime.core import Core
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
 from stream_rec.storage import model_file
@@ -46,13 +44,7 @@ class Restored(NamedTuple):
     items_listed: bool  # the items' lists are not
 
 
-def new_model(settings: Settings) -> Recommender:
-    model = Recommender(**msgspec.structs.asdict(settings))
-    model.retrains_itself = False
-    return model
-
-
-def new_meta(broker: Broker, model: Recommender, shards: int, lineage: str = "") -> Meta:
+def new_meta(broker: Broker, model: Core, shards: int, lineage: str = "") -> Meta:
     state, deployment, first_step = model.engine.state, broker.deployment, 0
     if shards > 1:
         broker.ensure_topic(deployment.steps_topic, keep=KEEP_A_WEEK)
@@ -76,7 +68,7 @@ def restore(
     store: Store, meta: Meta, own: Collection[int], exchange: Exchange, topic_id: str
 ) -> Restored:
     """Load these partitions' users and then all items, which are so never behind the users."""
-    model = new_model(meta.settings)
+    model = Core(meta.settings)
     state = model.engine.state
     if model_file.layouts(state) != meta.layouts:
         raise ValueError(f"the stored tables are not those of this release's models: {REBUILD}")

@@ -10,12 +10,13 @@ import numpy as np
 from stream_rec.ranking.examples import WINDOW
 from stream_rec.ranking.training import LEAST_EXAMPLES, Retrain, train
 from stream_rec.ranking.versions import GROWTH
+from stream_rec.runtime.core import Core
 from stream_rec.runtime.status import Window
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.redis import activity, meta, training
 from stream_rec.storage.redis.connection import Store
 
-from . import blenders, saving
+from . import blenders
 
 LOOK_SECONDS = 2.0
 PATIENCE = 30.0
@@ -75,7 +76,7 @@ class Trainer:
     def train(self) -> Retrain | None:
         """None if there are too few new examples."""
         store = self.store
-        model = saving.new_model(meta.require(store).settings)
+        model = Core(meta.require(store).settings)
         stored, fixed = training.blender_log(store), model.ranker.versions.fixed
         incumbent = [fixed, *blenders.usable(store, stored, model)][-1]
         kind = model.examples.latest().dtype

@@ -10,6 +10,8 @@ import numpy as np
 
 from stream_rec.ranking.examples import WINDOW
 from stream_rec.recommender import Recommender
+from stream_rec.runtime.core import Core
+from stream_rec.storage import model_file
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.kafka.producer import ITEM_SHARD
@@ -59,12 +61,12 @@ def exported(deployment: Deployment) -> Recommender:
         "offsets": {str(p): position.offset for p, position in sorted(shard.positions.items())},
         "progress": msgspec.to_builtins(progress, str_keys=True),
     }
-    return shard.model
+    return Recommender.of(shard.model)
 
 
-def import_file(deployment: Deployment, path: Path, partitions: int | None = None) -> Recommender:
+def import_file(deployment: Deployment, path: Path, partitions: int | None = None) -> Core:
     """The state counts only once its meta is written, which comes last."""
-    model = Recommender.load(path)
+    model = model_file.load(path)
     with closing(Store(deployment, PATIENCE)) as store, closing(Broker(deployment)) as broker:
         refuse_eviction(store)
         if metas.read(store):
@@ -97,7 +99,7 @@ def _read(store: Store, broker: Broker, meta: metas.Meta) -> Shard:
     raise ConnectionError("the state keeps changing while it is read: try again")
 
 
-def _progress(broker: Broker, model: Recommender, partitions: int | None) -> Progress:
+def _progress(broker: Broker, model: Core, partitions: int | None) -> Progress:
     """The file's offsets if they are this topic's, and otherwise the topic's start."""
     name, saved = broker.deployment.topic, model.extras.get("progress")
     old = msgspec.convert(saved, Progress, str_keys=True) if saved else None
@@ -153,9 +155,12 @@ def _write(store: Store, meta: metas.Meta, shard: Shard) -> None:
     publisher.check_in(leaving=True)
 
 
-def _write_training(store: Store, model: Recommender) -> None:
+def _write_training(store: Store, model: Core) -> None:
     store.batch([("DEL", store.keys.examples), ("DEL", store.keys.blenders)])
     training.add_examples(store, [each.tobytes() for each in model.examples.latest()], WINDOW)
-    stored, gates = training.BlenderLog(), {r.version: r for r in model.retrains if r.promoted}
+    stored, gates = (
+        training.BlenderLog(),
+        {r.version: r for r in model.ranker.versions.retrains if r.promoted},
+    )
     for blender in model.ranker.versions.kept:
         stored = blenders.promote(store, stored, blender, gates.get(blender.version))

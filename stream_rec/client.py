@@ -7,12 +7,13 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from stream_rec.events import Event, checks, frames
 from stream_rec.events.checks import Id
+from stream_rec.ranking import request as requests
 from stream_rec.runtime.status import Status
 from stream_rec.settings import Settings
 from stream_rec.state.cells import to_rating
@@ -21,19 +22,14 @@ from stream_rec.storage.kafka import producer
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.redis import activity, checkpoints, histories, meta
 from stream_rec.storage.redis.connection import Store, until
-from stream_rec.storage.redis.reader import ListRequest, Reader, Visit
-from stream_rec.verbs import Entry, Item, Rated, Verbs
+from stream_rec.storage.redis.reader import ListRequest, Reader
+from stream_rec.verbs import Entry, Item, Page, Rated, Verbs
 
 RECENT = 10  # of a visitor's items, those whose neighbours make the list
 RECENCY = 0.8  # of such an item's weight, for each step back
 META_SECONDS = 1.0  # for which the stored settings are taken on trust
 
 log = logging.getLogger(__name__)
-
-
-class Page(NamedTuple):
-    entries: list[Entry]
-    personal: bool  # false for what is merely trending
 
 
 class Client(Verbs):
@@ -97,52 +93,29 @@ class Client(Verbs):
         """Whether the lists come to reflect a write, which may be another process's, in time."""
         return self._wait(producer.offsets_of(token), self.timeout if timeout is None else timeout)
 
-    def page(
-        self,
-        user: Id,
-        n: int = 10,
-        exclude: Iterable[Id] = (),
-        category: str | None = None,
-        visit: Visit | None = None,
-    ) -> Page:
-        """`recommend`, and whether the list is the user's own. `visit` comes from `visits`."""
-        user, request = checks.check_id("user", user), _request(n, exclude, category)
-        reader = self._caught_up()
-        visit = visit or reader.visit(user)
-        entries = reader.fill(reader.top(visit, request), request, visit.seen)
-        return Page(entries, visit.profile.personal)
+    def page(self, request: requests.ListRequest) -> Page:
+        wanted = ListRequest(request.n, set(map(str, request.exclude)), request.category)
+        reader = self._caught_up(catalogue=request.user is None)
+        if request.user is not None:
+            visit = reader.visit(request.user)
+            entries = reader.fill(reader.top(visit, wanted), wanted, visit.seen)
+            personal = visit.profile.personal
+        elif request.item is not None:
+            entries, personal = reader.sift(reader.similar([str(request.item)])[0], wanted), False
+        else:
+            entries = self._after(list(map(str, request.recent))[::-1], wanted)
+            personal = any(entry.because for entry in entries)
+        items = self.items([entry.item for entry in entries], cached=True)
+        return Page(entries, [item.title for item in items], personal)
 
-    def visits(self, users: Iterable[Id]) -> list[Visit]:
-        """What `page` reads first, for several users in one round trip."""
-        return self._caught_up().visits(checks.check_ids("user", users))
-
-    def recommend(
-        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
-    ) -> list[Entry]:
-        return self.page(user, n, exclude, category).entries
-
-    def recommend_after(
-        self,
-        recent: Iterable[Id],
-        n: int = 10,
-        exclude: Iterable[Id] = (),
-        category: str | None = None,
-    ) -> list[Entry]:
-        request, latest_first = _request(n, exclude, category), _texts("recent", recent)[::-1]
-        reader = self._caught_up(catalogue=True)
+    def _after(self, latest_first: list[str], request: ListRequest) -> list[Entry]:
+        reader = self._reader
         if self.settings.exclude_seen == "all":
             request.excluded.update(latest_first)
         sources = list(dict.fromkeys(latest_first))[:RECENT]
         listings = zip(sources, reader.listings(sources), strict=True)
         ids = [listing.item if listing else source for source, listing in listings]
         return reader.fill(reader.sift(_pooled(ids, reader.similar(sources)), request), request)
-
-    def similar(
-        self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
-    ) -> list[Entry]:
-        item, request = checks.check_id("item", item), _request(n, exclude, category)
-        reader = self._caught_up(catalogue=True)
-        return reader.sift(reader.similar([str(item)])[0], request)
 
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         user = checks.check_id("user", user)
@@ -219,14 +192,6 @@ class Client(Verbs):
 
 def _texts(field: str, ids: Iterable[Id]) -> list[str]:
     return list(map(str, checks.check_ids(field, ids)))
-
-
-def _request(n: int, exclude: Iterable[Id], category: str | None) -> ListRequest:
-    return ListRequest(
-        checks.check_length(n),
-        set(_texts("exclude", exclude)),
-        None if category is None else checks.check_category(category),
-    )
 
 
 def _pooled(sources: Sequence[Id], neighbours: list[list[Entry]]) -> list[Entry]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from stream_rec.events import frames
 from stream_rec.events.checks import Id
 from stream_rec.events.schema import Event, checked
+from stream_rec.ranking.request import ListRequest
 from stream_rec.settings import Settings
 
 
@@ -34,10 +35,65 @@ class Item(NamedTuple):
     hidden: bool = False
 
 
-class Verbs(ABC):
+class Page(NamedTuple):
+    entries: list[Entry]
+    titles: list[str | None]  # of each entry
+    personal: bool  # false for what is merely trending
+
+
+class Reads(ABC):
     """Bad input raises `ValueError`, naming the field and the value, and changes nothing."""
 
     settings: Settings
+
+    @abstractmethod
+    def page(self, request: ListRequest) -> Page:
+        """Any of the three lists, with titles."""
+
+    def recommend(
+        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+    ) -> list[Entry]:
+        """The user's best `n` items. An unknown user gets what is trending."""
+        return self._list(user=user, n=n, exclude=exclude, category=category)
+
+    def recommend_after(
+        self,
+        recent: Iterable[Id],
+        n: int = 10,
+        exclude: Iterable[Id] = (),
+        category: str | None = None,
+    ) -> list[Entry]:
+        """A list for a visitor with no id, who has just seen the `recent` items, oldest first."""
+        return self._list(recent=recent, n=n, exclude=exclude, category=category)
+
+    def similar(
+        self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+    ) -> list[Entry]:
+        """The items that go with `item`. An item with no neighbours gives an empty list."""
+        return self._list(item=item, n=n, exclude=exclude, category=category)
+
+    @abstractmethod
+    def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
+        """The given items, each once, best first. Unknown items come last."""
+
+    @abstractmethod
+    def predict_one(self, user: Id, item: Id) -> float:
+        """The rating that the user would give, within the scale."""
+
+    @abstractmethod
+    def history(self, user: Id) -> list[Rated]:
+        """What the user has rated or viewed, in the order in which they first met each item."""
+
+    @abstractmethod
+    def items(self, items: Iterable[Id]) -> list[Item]:
+        """The catalogue's entry for each item, blank where there is none."""
+
+    def _list(self, **given: Any) -> list[Entry]:
+        return self.page(ListRequest.of(**given)).entries
+
+
+class Verbs(Reads):
+    """The verbs that write, beside those that read."""
 
     @abstractmethod
     def apply(self, events: Sequence[Event]) -> Any:
@@ -74,44 +130,6 @@ class Verbs(ABC):
     def set_items(self, frame: Any) -> None:
         """Describe items from the columns item[, title, categories, hidden]."""
         self._write(frames.item_events(frame))
-
-    @abstractmethod
-    def recommend(
-        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
-    ) -> list[Entry]:
-        """The user's best `n` items. An unknown user gets what is trending."""
-
-    @abstractmethod
-    def recommend_after(
-        self,
-        recent: Iterable[Id],
-        n: int = 10,
-        exclude: Iterable[Id] = (),
-        category: str | None = None,
-    ) -> list[Entry]:
-        """A list for a visitor with no id, who has just seen the `recent` items, oldest first."""
-
-    @abstractmethod
-    def similar(
-        self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
-    ) -> list[Entry]:
-        """The items that go with `item`. An item with no neighbours gives an empty list."""
-
-    @abstractmethod
-    def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
-        """The given items, each once, best first. Unknown items come last."""
-
-    @abstractmethod
-    def predict_one(self, user: Id, item: Id) -> float:
-        """The rating that the user would give, within the scale."""
-
-    @abstractmethod
-    def history(self, user: Id) -> list[Rated]:
-        """What the user has rated or viewed, in the order in which they first met each item."""
-
-    @abstractmethod
-    def items(self, items: Iterable[Id]) -> list[Item]:
-        """The catalogue's entry for each item, blank where there is none."""
 
     def _write(self, events: Iterable[Event]) -> None:
         self.apply([checked(event, self.settings.scale) for event in events])

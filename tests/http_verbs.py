@@ -12,7 +12,7 @@ from services import eventually
 
 from stream_rec.client import Client
 from stream_rec.events import frames
-from stream_rec.events.checks import check_id, check_ids
+from stream_rec.events.checks import check_id
 from stream_rec.recommender import Recommender
 from stream_rec.serve.app import create_app
 from stream_rec.serve.command import configure
@@ -20,7 +20,7 @@ from stream_rec.serve.local import Local
 from stream_rec.serve.remote import Remote
 from stream_rec.settings import Settings
 from stream_rec.storage.folder import Folder
-from stream_rec.verbs import Entry, Item, Rated, Verbs
+from stream_rec.verbs import Entry, Item, Page, Rated, Verbs
 
 BATCH = 1_000
 
@@ -86,14 +86,13 @@ class HttpVerbs(Verbs):
     def forget(self, user):
         self.token = self._call("DELETE", f"/users/{segment(user)}")["token"]
 
-    def recommend(self, user, n=10, exclude=(), category=None):
-        return self._list(f"/users/{segment(user)}/top", n, exclude, category)
-
-    def recommend_after(self, recent, n=10, exclude=(), category=None):
-        return self._list("/top", n, exclude, category, recent=check_ids("recent", recent))
-
-    def similar(self, item, n=10, exclude=(), category=None):
-        return self._list(f"/items/{segment(item)}/similar", n, exclude, category)
+    def page(self, request):
+        query = msgspec.to_builtins(request)
+        user, item = query.pop("user", None), query.pop("item", None)
+        path = "/top" if user is None else f"/users/{segment(user)}/top"
+        answer = self._read(path if item is None else f"/items/{segment(item)}/similar", **query)
+        entries = [Entry(e["item"], e["score"], tuple(e["because"])) for e in answer["items"]]
+        return Page(entries, [entry["title"] for entry in answer["items"]], answer["personal"])
 
     def rank(self, user, items):
         return self._read(f"/users/{segment(user)}/rank", {"items": list(items)})["items"]
@@ -116,11 +115,6 @@ class HttpVerbs(Verbs):
     def _write(self, events):
         """Unchecked, so that it is the server that refuses."""
         self.apply(events)
-
-    def _list(self, path, n, exclude, category, **more):
-        exclude = check_ids("exclude", exclude)
-        found = self._read(path, n=n, exclude=exclude, category=category, **more)["items"]
-        return [Entry(one["item"], one["score"], tuple(one["because"])) for one in found]
 
     def _read(self, path, body=None, **query):
         query |= {"after": self.token, "timeout": 30}

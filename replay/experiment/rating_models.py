@@ -14,7 +14,7 @@ from stream_rec.ranking import training
 from stream_rec.ranking.trees import Forest
 from stream_rec.settings import Settings
 from stream_rec.state.cells import STARS
-from stream_rec.state.history import CHUNK, STEP, as_events
+from stream_rec.state.history import CHUNK, as_events
 
 from .data import Ratings
 from .knn_gbdt import as_records
@@ -33,18 +33,21 @@ PRIOR_SUPPORT = 0.1  # draws a prediction from few neighbours towards the baseli
 
 def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     """An engine whose models have learned these ratings. Row numbers are those of `known`."""
-    engine, steps = Engine(settings), np.empty(len(known), STEP)
+    engine = Engine(settings)
     engine.state.users.reserve(known.shape[0])
     engine.state.items.reserve(known.shape[1])
     for item, categories in enumerate(known.categories):
         if categories:
-            engine.describe_item(item, None, categories, None)
-
-    def keep(_: Any, batch: np.ndarray, __: Any) -> None:
-        steps[engine.history.steps - len(batch) : engine.history.steps] = batch
-
-    engine.on_steps = keep
-    engine.learn(as_events(known.users, known.items, known.stars, 0))
+            engine.catalogue.describe(item, None, categories, None)
+            for model in engine.models:
+                model.item_described(item)
+    engine.updates = []
+    events = as_events(known.users, known.items, known.stars, 0)
+    events["offset"] = np.arange(len(known))
+    engine.learn(events)
+    steps = np.concatenate([update.content["step"] for update in engine.updates])  # type: ignore
+    steps["user"], steps["user_side"] = known.users[steps["offset"]], True
+    engine.updates = None
     for model in engine.models:
         if isinstance(model, Refitted):
             model.refit()

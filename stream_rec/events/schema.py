@@ -1,9 +1,10 @@
 """The event: one JSON object, the same in Kafka, over HTTP and in a journal."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import Meta
 
 from stream_rec.events import checks, limits
 from stream_rec.events.checks import InvalidField, Scale
@@ -33,26 +34,50 @@ class InvalidEvent(ValueError):
         self.problems = problems
 
 
-_REQUIRED = {
-    "rating": ("user", "item"),
-    "unrate": ("user", "item"),
-    "forget": ("user",),
-    "item": ("item",),
+class Type(NamedTuple):
+    meaning: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+class Field(NamedTuple):
+    check: Callable[[Any, Scale, float | None], Any]  # of a value, the scale and the time now
+    form: Any  # the type that OpenAPI shows
+    plain: Any = None  # a narrower type that needs no check, for the fields of a rating
+
+
+def _text(longest: int, shortest: int = 0) -> Any:
+    return Annotated[str, Meta(min_length=shortest, max_length=longest)]
+
+
+_NAME = _text(limits.ID_LENGTH, 1)
+ID = _NAME | int
+_PLAIN_ID = _NAME | Annotated[int, Meta(ge=-(2**62), le=2**62)]
+
+TYPES = {
+    "rating": Type("A rating; without one, a view.", ("user", "item"), ("rating", "timestamp")),
+    "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
+    "forget": Type("Erases a user.", ("user",)),
+    "item": Type("Describes an item.", ("item",), ("title", "categories", "hidden")),
 }
-_OPTIONAL = {
-    "rating": ("rating", "timestamp"),
-    "unrate": ("timestamp",),
-    "forget": (),
-    "item": ("title", "categories", "hidden"),
-}
-_CHECKS: dict[str, Callable[[Any, Scale, float | None], Any]] = {
-    "user": lambda value, scale, now: checks.check_id("user", value),
-    "item": lambda value, scale, now: checks.check_id("item", value),
-    "rating": lambda value, scale, now: checks.check_rating(value, scale),
-    "timestamp": lambda value, scale, now: checks.check_time(value, now),
-    "title": lambda value, scale, now: checks.check_text("title", value, limits.TITLE_LENGTH),
-    "categories": lambda value, scale, now: checks.check_categories(value),
-    "hidden": lambda value, scale, now: checks.check_flag("hidden", value),
+FIELDS = {
+    "user": Field(lambda value, *_: checks.check_id("user", value), ID, _PLAIN_ID),
+    "item": Field(lambda value, *_: checks.check_id("item", value), ID, _PLAIN_ID),
+    "rating": Field(lambda value, scale, _: checks.check_rating(value, scale), float),
+    "timestamp": Field(
+        lambda value, _, now: checks.check_time(value, now),
+        Annotated[float | str, Meta(description="Unix seconds or milliseconds, or ISO 8601.")],
+        Annotated[float, Meta(ge=0)],
+    ),
+    "title": Field(
+        lambda value, *_: checks.check_text("title", value, limits.TITLE_LENGTH),
+        _text(limits.TITLE_LENGTH),
+    ),
+    "categories": Field(
+        lambda value, *_: checks.check_categories(value),
+        Annotated[list[_NAME], Meta(max_length=limits.CATEGORIES)],  # type: ignore[valid-type]
+    ),
+    "hidden": Field(lambda value, *_: checks.check_flag("hidden", value), bool),
 }
 
 encode = msgspec.json.Encoder().encode
@@ -73,17 +98,54 @@ def decode(record: bytes | None) -> Event:
 
 def checked(event: Event, scale: Scale, now: float | None = None) -> Event:
     """Return the fields that the event's type uses, in their plain forms."""
-    kind = "rating" if event.type is None else event.type
-    if not isinstance(kind, str) or kind not in _REQUIRED:
-        raise InvalidEvent([InvalidField("type", kind, f"must be one of {', '.join(_REQUIRED)}")])
-    clean, problems = Event(type=kind), []
-    for field in _REQUIRED[kind] + _OPTIONAL[kind]:
+    name = "rating" if event.type is None else event.type
+    if not isinstance(name, str) or name not in TYPES:
+        raise InvalidEvent([InvalidField("type", name, f"must be one of {', '.join(TYPES)}")])
+    clean, problems, (_, required, optional) = Event(type=name), [], TYPES[name]
+    for field in required + optional:
         value = getattr(event, field)
-        if value is not None or field in _REQUIRED[kind]:
+        if value is not None or field in required:
             try:
-                setattr(clean, field, _CHECKS[field](value, scale, now))
+                setattr(clean, field, FIELDS[field].check(value, scale, now))
             except InvalidField as problem:
                 problems.append(problem)
     if problems:
         raise InvalidEvent(problems)
     return clean
+
+
+def stamped(event: Event, now: float) -> Event:
+    """The event with a timestamp, if its type has one."""
+    if event.timestamp is None and "timestamp" in TYPES[event.type].optional:
+        return msgspec.structs.replace(event, timestamp=now)
+    return event
+
+
+def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
+    """Accepts only ratings and views that `checked` would pass unchanged, but for their time."""
+    _, required, optional = TYPES["rating"]
+    forms = {name: FIELDS[name].plain for name in required + optional}
+    forms["rating"] = Annotated[float, Meta(ge=scale[0], le=scale[1])]
+    fields: list[Any] = [
+        (name, form) if name in (*required, "timestamp") else (name, form | None, None)
+        for name, form in forms.items()
+    ]
+    fields.append(("type", Literal["rating"], "rating"))
+    return msgspec.json.Decoder(msgspec.defstruct("Plain", fields, kw_only=True, gc=False)).decode
+
+
+def json_schema() -> dict[str, Any]:
+    """Of one event, for OpenAPI."""
+    forms = {name: msgspec.json.schema(field.form) for name, field in FIELDS.items()}
+    return {
+        "anyOf": [
+            {
+                "title": name,
+                "description": meaning,
+                "type": "object",
+                "properties": {"type": {"const": name}} | {f: forms[f] for f in needs + may_have},
+                "required": [*needs] if name == "rating" else ["type", *needs],
+            }
+            for name, (meaning, needs, may_have) in TYPES.items()
+        ]
+    }

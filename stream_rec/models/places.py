@@ -1,5 +1,7 @@
 """Matching a long row of items against a short list, without hashing."""
 
+import threading
+
 import numpy as np
 
 from stream_rec.kernels.jit import inner, kernel
@@ -7,8 +9,11 @@ from stream_rec.state.history import NOWHERE
 from stream_rec.state.state import State
 
 
-class Places:
-    """In `with places.of(items) as place`, `place[item]` is its index there, or NOWHERE."""
+class Places(threading.local):
+    """In `with places.of(items) as place`, `place[item]` is its index there, or NOWHERE.
+
+    Each thread has its own.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state

@@ -82,7 +82,7 @@ class Examples:
             engine.learn(events[learned:at])
             learned = at
             if draw < _rate(engine.history.steps):
-                self._log(*events[at].item())
+                self._log(*events[at].item()[:5])
         engine.learn(events[learned:])
 
     def forget(self, users: int | np.ndarray) -> None:

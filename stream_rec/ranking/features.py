@@ -1,5 +1,6 @@
 """Candidates and their features. Lists and training examples both come from here."""
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ class Served(NamedTuple):
     features: np.ndarray
 
 
+class Scratch(threading.local):
+    totals = VoteTotals.for_items(0)
+
+
 class FeatureBuilder:
     """Features are a float32 matrix with a row a feature and a column a candidate:
 
@@ -48,7 +53,7 @@ class FeatureBuilder:
         self._relative = np.array([*map(own.index, relative), self.formula])
         ends = np.cumsum([len(model.features) for model in models]).tolist()
         self._rows = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self._totals, self._places = VoteTotals.for_items(0), Places(engine.state)
+        self._scratch, self._places = Scratch(), Places(engine.state)
         self._latest: Served | None = None
 
     def filter(self, query: Query) -> Filter:
@@ -59,8 +64,8 @@ class FeatureBuilder:
 
     def proposals(self, views: Views, only: Model | None = None) -> np.ndarray:
         """Every item that a model votes for, roughly best first."""
-        if len(self._totals.totals) != (capacity := len(self.engine.state.items.values)):
-            self._totals = VoteTotals.for_items(capacity)
+        if len(self._scratch.totals.totals) != (capacity := len(self.engine.state.items.values)):
+            self._scratch.totals = VoteTotals.for_items(capacity)
         votes = [
             (model.propose(view), model.say)
             for model, view in zip(self.engine.models, views, strict=True)
@@ -68,8 +73,8 @@ class FeatureBuilder:
         ]
         count = 0
         for (items, weights), say in votes:
-            count = tally(self._totals, count, items, weights, say)
-        return ranking(self._totals, count)
+            count = tally(self._scratch.totals, count, items, weights, say)
+        return ranking(self._scratch.totals, count)
 
     def shortlist(self, query: Query) -> tuple[Views, np.ndarray, np.ndarray]:
         """The models' views, their proposals, and the usual candidates among those."""

@@ -24,8 +24,8 @@ class Ranked(NamedTuple):
     scores: np.ndarray
 
 
-class ListRequest(NamedTuple):
-    """What a caller asks of a list."""
+class Selection(NamedTuple):
+    """A `ListRequest` in item rows."""
 
     n: int
     excluded: np.ndarray = NO_ITEMS  # sorted rows
@@ -40,27 +40,27 @@ class Ranker:
         self.versions = Versions(fixed)
         self._newest_first = NO_ITEMS
 
-    def top(self, query: Query, request: ListRequest) -> Ranked:
+    def top(self, query: Query, selection: Selection) -> Ranked:
         if not len(query.recent):
-            return self.trending(query, request)
+            return self.trending(query, selection)
         views, proposals, usual = self.builder.shortlist(query)
-        if len(usual) >= request.n and not len(request.excluded) and request.category is None:
+        if len(usual) >= selection.n and not len(selection.excluded) and selection.category is None:
             features = self.builder.describe_list(query, views, usual)
-            return _best(usual, self.versions.current.ranking.score(features), request.n)
-        wanted = self._enough(query, request, proposals, CANDIDATES)
-        return _best(wanted, self._scores(views, usual, wanted), request.n)
+            return _best(usual, self.versions.current.ranking.score(features), selection.n)
+        wanted = self._enough(query, selection, proposals, CANDIDATES)
+        return _best(wanted, self._scores(views, usual, wanted), selection.n)
 
-    def trending(self, query: Query, request: ListRequest) -> Ranked:
+    def trending(self, query: Query, selection: Selection) -> Ranked:
         popularity = self.engine.popularity
         chart = distinct(popularity.propose(query).items)
-        items = self._enough(query, request, chart, len(chart))
-        return _best(items, popularity.trends(items), request.n)
+        items = self._enough(query, selection, chart, len(chart))
+        return _best(items, popularity.trends(items), selection.n)
 
-    def similar(self, item: int, request: ListRequest) -> Ranked:
-        for model in self.engine.models:
+    def similar(self, item: int, selection: Selection) -> Ranked:
+        for model in self.engine.models if item != UNKNOWN else ():
             if (votes := model.similar(item)) is not None:
-                allowed = self._sift(self.engine.history.query(UNKNOWN), request, votes.items)
-                return _best(allowed, votes.weights[_places(votes.items, allowed)], request.n)
+                allowed = self._sift(self.engine.history.query(UNKNOWN), selection, votes.items)
+                return _best(allowed, votes.weights[_places(votes.items, allowed)], selection.n)
         return Ranked(NO_ITEMS, np.zeros(0, np.float32))
 
     def rank(self, query: Query, given: np.ndarray) -> Ranked:
@@ -87,15 +87,18 @@ class Ranker:
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
         """Each model's list without the others. One that proposes nothing scans the catalogue."""
-        builder, request, everything = self.builder, ListRequest(n), self._everything()
-        allowed = self._sift(query, request, everything)
+        builder, selection, everything = self.builder, Selection(n), self._everything()
+        allowed = self._sift(query, selection, everything)
         counts = self.engine.popularity.items.rows["met"][allowed]
-        lists = {"popularity": _best(allowed, counts, n), "trending": self.trending(query, request)}
+        lists = {
+            "popularity": _best(allowed, counts, n),
+            "trending": self.trending(query, selection),
+        }
         views = builder.consider(query)
         for model, view in list(zip(self.engine.models, views, strict=True))[2:]:
             items = allowed
             if model.say:
-                items = self._enough(query, request, builder.proposals(views, model), CANDIDATES)
+                items = self._enough(query, selection, builder.proposals(views, model), CANDIDATES)
             alone = _best(items, builder.opinion(model, view, items), n)
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
@@ -105,28 +108,30 @@ class Ranker:
         return self.versions.current.ranking.score(features)[_places(items, wanted)]
 
     def _enough(
-        self, query: Query, request: ListRequest, proposals: np.ndarray, most: int
+        self, query: Query, selection: Selection, proposals: np.ndarray, most: int
     ) -> np.ndarray:
-        """The first proposals that fit the request, and other items if those are too few."""
-        items = self._sift(query, request, proposals, max(most, request.n))
-        if len(items) >= request.n:
+        """The first proposals that fit the selection, and other items if those are too few."""
+        items = self._sift(query, selection, proposals, max(most, selection.n))
+        if len(items) >= selection.n:
             return items
-        if request.category is None:
+        if selection.category is None:
             others = self._sift(
-                query, request, self._everything(), len(items) + request.n + CANDIDATES
+                query, selection, self._everything(), len(items) + selection.n + CANDIDATES
             )
         else:
-            members = self.engine.catalogue.members(request.category)
-            others = self._sift(query, request, members, CATEGORY_SCAN)
-        others = _best(others, self.engine.popularity.trends(others), len(items) + request.n).items
+            members = self.engine.catalogue.members(selection.category)
+            others = self._sift(query, selection, members, CATEGORY_SCAN)
+        others = _best(
+            others, self.engine.popularity.trends(others), len(items) + selection.n
+        ).items
         return distinct(np.concatenate([items, others]))
 
     def _sift(
-        self, query: Query, request: ListRequest, items: np.ndarray, most: int | None = None
+        self, query: Query, selection: Selection, items: np.ndarray, most: int | None = None
     ) -> np.ndarray:
-        allowed: Filter = self.builder.filter(query)._replace(excluded=request.excluded)
-        if request.category is not None:
-            allowed = allowed._replace(within=self.engine.catalogue.members(request.category))
+        allowed: Filter = self.builder.filter(query)._replace(excluded=selection.excluded)
+        if selection.category is not None:
+            allowed = allowed._replace(within=self.engine.catalogue.members(selection.category))
             if not len(allowed.within):
                 return NO_ITEMS
         return sift(allowed, items, len(items) if most is None else most)

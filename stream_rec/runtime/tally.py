@@ -11,7 +11,7 @@ from stream_rec.events import Event
 from stream_rec.runtime.status import Status, Window
 
 if TYPE_CHECKING:
-    from stream_rec.recommender import Recommender
+    from stream_rec.runtime.core import Core
 
 SECONDS = 5.0  # of a window
 TOP = 10  # places of a list that live recall looks at
@@ -55,7 +55,7 @@ class Tally:
         return self._window
 
 
-def is_liked(model: "Recommender", event: Event) -> bool:
+def is_liked(model: "Core", event: Event) -> bool:
     if event.type != "rating":
         return False
     if event.rating is None:

@@ -1,28 +1,22 @@
 """What the API needs from the place where the model lives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
 from stream_rec.runtime.status import Status
-from stream_rec.verbs import Entry, Item, Rated, Verbs
+from stream_rec.verbs import Rated, Reads
 
 T = TypeVar("T")
-
-
-class Page(NamedTuple):
-    entries: list[Entry]
-    items: list[Item]  # the catalogue's entry for each
-    personal: bool  # false for what is merely trending
 
 
 class Backend(ABC):
     """Every method raises `OSError` while its storage cannot be reached or written."""
 
-    verbs: Verbs
+    verbs: Reads
 
     @abstractmethod
     def running(self) -> AbstractAsyncContextManager[None]:
@@ -39,14 +33,6 @@ class Backend(ABC):
     @abstractmethod
     async def read(self, question: Callable[[], T]) -> T:
         """Call a function that uses `verbs`, wherever it is safe to."""
-
-    @abstractmethod
-    async def page(self, user: Id, n: int, exclude: Iterable[Id], category: str | None) -> Page:
-        """The user's list."""
-
-    def described(self, entries: list[Entry], personal: bool) -> Page:
-        """Call it within the `read` that made the list."""
-        return Page(entries, self.verbs.items(entry.item for entry in entries), personal)
 
     @abstractmethod
     async def history(self, user: Id) -> list[Rated]: ...

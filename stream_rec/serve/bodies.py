@@ -71,46 +71,18 @@ def _too_large(most: str) -> HTTPException:
     return HTTPException(status_code=413, detail=f"a request holds at most {most}")
 
 
-def _text(longest: int, shortest: int = 0) -> dict[str, Any]:
-    return {"type": "string", "minLength": shortest, "maxLength": longest}
-
-
 def _list(of: dict[str, Any], most: int) -> dict[str, Any]:
     return {"type": "array", "items": of, "maxItems": most}
 
 
-def _event(kind: str, required: list[str], **optional: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "title": kind,
-        "type": "object",
-        "properties": {"type": {"const": kind}} | dict.fromkeys(required, _ID) | optional,
-        "required": required if kind == "rating" else ["type", *required],
-    }
-
-
-_ID = {"oneOf": [_text(limits.ID_LENGTH, 1), {"type": "integer"}]}
-_TIME = {"type": ["number", "string"], "description": "Unix seconds or milliseconds, or ISO 8601."}
-_EVENT = {
-    "anyOf": [
-        _event("rating", ["user", "item"], rating={"type": "number"}, timestamp=_TIME),
-        _event("unrate", ["user", "item"], timestamp=_TIME),
-        _event("forget", ["user"]),
-        _event(
-            "item",
-            ["item"],
-            title=_text(limits.TITLE_LENGTH),
-            categories=_list(_text(limits.ID_LENGTH, 1), limits.CATEGORIES),
-            hidden={"type": "boolean"},
-        ),
-    ]
-}
+_EVENT = schema.json_schema()
 EVENTS = {
     "anyOf": [_EVENT, _list(_EVENT, limits.BATCH_EVENTS)],
     "examples": [{"user": "42", "item": "318", "rating": 4.5}],
 }
 ITEMS = {
     "type": "object",
-    "properties": {"items": _list(_ID, limits.ITEMS_IN_REQUEST)},
+    "properties": {"items": _list(msgspec.json.schema(schema.ID), limits.ITEMS_IN_REQUEST)},
     "required": ["items"],
     "examples": [{"items": ["318", "50"]}],
 }

@@ -121,9 +121,10 @@ def _serve_folder(
     if saved and (path / SNAPSHOT).exists():
         print(f"{path} goes on from its own model; --model only starts a new folder.", flush=True)
     with closing(Folder(path, new_model)) as folder:
-        _fitting(folder.model, chosen, path)
+        model = _fitting(Recommender.of(folder.core), chosen, path)
         if catalogue:
-            folder.model.set_items(catalogue)
+            model.set_items(catalogue)
+            model.flush()
             folder.save()
         _run(listener, create_app(Local(folder), _key()))
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from stream_rec.events import Event
-from stream_rec.ranking.ranker import ListRequest
+from stream_rec.ranking.ranker import Selection
 from stream_rec.runtime.status import Window
 from stream_rec.runtime.tally import TOP, Tally, is_liked
-from stream_rec.storage.folder import NO_EXAMPLES, Folder
+from stream_rec.storage.folder import Folder
 
 # A careful turn checks one list and logs training examples, which costs far more than learning.
 # So while events pile up, a hurried turn that does neither follows each careful one.
@@ -22,7 +22,7 @@ KEPT_WINDOWS = 720
 
 class Learner:
     def __init__(self, folder: Folder) -> None:
-        self._model, self._notes = folder.model, folder.notes
+        self._model, self._notes = folder.core, folder.notes
         self._waiting: deque[Event] = deque()
         self._arrivals: deque[tuple[int, float]] = deque()  # where a write ends, and when it came
         self._moved = asyncio.Event()
@@ -65,9 +65,7 @@ class Learner:
             events = list(islice(self._waiting, CAREFUL_TURN if careful else HURRIED_TURN))
             if careful and is_liked(self._model, events[0]):
                 self._check_list(events[0])
-            self._model.backlog = 0 if careful else NO_EXAMPLES
-            self._model.apply(events)
-            self._model.flush()
+            self._model.apply(events, backlog=0 if careful else None)
             self._advance(len(events))
         await self._give_way()
 
@@ -91,7 +89,7 @@ class Learner:
         engine, ranker = self._model.engine, self._model.ranker
         query = engine.history.query(engine.state.users.find(event.user))
         item = engine.state.items.find(event.item)
-        lists = ranker.top(query, ListRequest(TOP)), ranker.trending(query, ListRequest(TOP))
+        lists = ranker.top(query, Selection(TOP)), ranker.trending(query, Selection(TOP))
         self._tally.checked(*(item in top.items for top in lists))
 
     def _announce(self) -> None:

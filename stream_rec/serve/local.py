@@ -19,7 +19,7 @@ from stream_rec.events.schema import Event, checked
 from stream_rec.recommender import Recommender
 from stream_rec.runtime.status import BlenderVersion, Status
 from stream_rec.runtime.tally import summarise
-from stream_rec.serve.backend import Backend, Page, T
+from stream_rec.serve.backend import Backend, T
 from stream_rec.serve.learning import Learner
 from stream_rec.serve.upkeep import Upkeep
 from stream_rec.serve.writing import Writer
@@ -35,7 +35,7 @@ class Local(Backend):
     verbs: Recommender
 
     def __init__(self, folder: Folder, traffic: Iterable[Event] = ()) -> None:
-        self._folder, self.verbs, self._traffic = folder, folder.model, iter(traffic)
+        self._folder, self.verbs, self._traffic = folder, Recommender.of(folder.core), iter(traffic)
         self._learner = Learner(folder)
         self._writer = Writer(folder.journal, self._learner)
         self._upkeep = Upkeep(folder, self._learner, self._writer)
@@ -67,11 +67,6 @@ class Local(Backend):
 
     async def read(self, question: Callable[[], T]) -> T:
         return question()
-
-    async def page(self, user: Id, n: int, exclude: Iterable[Id], category: str | None) -> Page:
-        entries, engine = self.verbs.recommend(user, n, exclude, category), self.verbs.engine
-        recent = engine.history.query(engine.state.users.find(user)).recent
-        return self.described(entries, personal=len(recent) > 0)
 
     async def history(self, user: Id) -> list[Rated]:
         return self.verbs.history(user)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
@@ -11,9 +11,8 @@ from stream_rec.client import Client
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
 from stream_rec.runtime.status import Status
-from stream_rec.serve.backend import Backend, Page, T
-from stream_rec.storage.redis.reader import Visit
-from stream_rec.verbs import Entry, Rated
+from stream_rec.serve.backend import Backend, T
+from stream_rec.verbs import Rated
 
 THREADS = 64  # for each service, so that one which hangs holds up no call to the other
 SHORTEST_POLL, LONGEST_POLL = 0.003, 0.05  # seconds
@@ -26,7 +25,6 @@ class Remote(Backend):
         self.verbs = client
         self._kafka, self._redis = _Lane(), _Lane()
         self._redis_answers = False
-        self._asking: list[Id] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -55,21 +53,6 @@ class Remote(Backend):
         self._redis_answers = True
         return answer
 
-    async def page(self, user: Id, n: int, exclude: Iterable[Id], category: str | None) -> Page:
-        """Requests that arrive in one turn of the event loop share one Redis command."""
-        if not self._asking:
-            self._visits = asyncio.create_task(self._visit_all())
-        place = len(self._asking)
-        self._asking.append(user)
-        visit = (await asyncio.shield(self._visits))[place]
-        return await self.read(
-            lambda: self.described(*self.verbs.page(user, n, exclude, category, visit))
-        )
-
-    def described(self, entries: list[Entry], personal: bool) -> Page:
-        items = self.verbs.items([entry.item for entry in entries], cached=True)
-        return Page(entries, items, personal)
-
     async def history(self, user: Id) -> list[Rated]:
         return await self._redis.call(partial(self.verbs.history, user))
 
@@ -78,10 +61,6 @@ class Remote(Backend):
 
     async def ping(self) -> None:
         await self._kafka.call(self.verbs.ping)
-
-    async def _visit_all(self) -> list[Visit]:
-        users, self._asking = self._asking, []
-        return await self.read(partial(self.verbs.visits, users))
 
 
 class _Lane:

@@ -9,8 +9,10 @@ from litestar.params import PathParameter, QueryParameter
 
 from stream_rec.events import Event, checks, limits
 from stream_rec.events.checks import Id, InvalidField
+from stream_rec.ranking.request import ListRequest
 from stream_rec.serve import answers, bodies
-from stream_rec.serve.backend import Backend, Page
+from stream_rec.serve.backend import Backend
+from stream_rec.verbs import Page
 
 PATIENCE, MOST_PATIENCE = 5.0, 30.0  # seconds that `after` waits
 
@@ -55,7 +57,8 @@ async def top(
     """A user's best items. An unknown user gets what is trending, with `personal` false."""
     backend, user = backend_of(request), _path_id(request, "user", user)
     fresh = await _fresh(backend, after, timeout)
-    return _top(await backend.page(user, n, exclude or (), category), fresh)
+    asked = ListRequest.of(user=user, n=n, exclude=exclude or (), category=category)
+    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
 
 
 @get("/top")
@@ -73,12 +76,8 @@ async def visitor_top(
     """A list for a visitor with no id. Nothing about the visitor is kept."""
     backend = backend_of(request)
     fresh = await _fresh(backend, after, timeout)
-
-    def page() -> Page:
-        entries = backend.verbs.recommend_after(recent or (), n, exclude or (), category)
-        return backend.described(entries, personal=any(entry.because for entry in entries))
-
-    return _top(await backend.read(page), fresh)
+    asked = ListRequest.of(recent=recent or (), n=n, exclude=exclude or (), category=category)
+    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
 
 
 @get("/items/{item:str}/similar")
@@ -94,12 +93,8 @@ async def similar(
     """The items that go with an item. An item with no neighbours gives an empty list."""
     backend, item = backend_of(request), _path_id(request, "item", item)
     fresh = await _fresh(backend, after, timeout)
-
-    def page() -> Page:
-        entries = backend.verbs.similar(item, n, exclude or (), category)
-        return backend.described(entries, personal=False)
-
-    return _top(await backend.read(page), fresh)
+    asked = ListRequest.of(item=item, n=n, exclude=exclude or (), category=category)
+    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
 
 
 @get("/users/{user:str}/predict")
@@ -190,8 +185,8 @@ async def _fresh(backend: Backend, after: str | None, timeout: float) -> bool:
 
 def _top(page: Page, fresh: bool) -> answers.Top:
     shown = [
-        answers.Entry(str(item), score, found.title, _texts(because))
-        for (item, score, because), found in zip(page.entries, page.items, strict=True)
+        answers.Entry(str(item), score, title, _texts(because))
+        for (item, score, because), title in zip(page.entries, page.titles, strict=True)
     ]
     return answers.Top(shown, page.personal, fresh)
 

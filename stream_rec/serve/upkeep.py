@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from stream_rec.runtime import training
 from stream_rec.serve.learning import Learner
 from stream_rec.serve.training import run_apart
 from stream_rec.serve.writing import Writer
@@ -86,16 +87,16 @@ class Upkeep:
     async def _keep_retraining(self) -> None:
         while True:
             await asyncio.sleep(TICK)
-            if self._folder.model.retrain_is_due:
+            if training.is_due(self._folder.core):
                 try:
                     await self._retrain()
                 except OSError as error:
                     log.warning("retraining failed, so the blender stays: %s", error)
 
     async def _retrain(self) -> None:
-        model = self._folder.model
+        model = self._folder.core
         async with self._learner.pause:
-            job = await asyncio.to_thread(model.training_job)
+            job = await asyncio.to_thread(training.job, model)
         if outcome := await run_apart(job):
             async with self._learner.pause:
                 model.ranker.versions.record(outcome)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from stream_rec.events import Event
+from stream_rec.events.schema import Event, stamped
 from stream_rec.serve.learning import Learner
 from stream_rec.storage.journal import Journal
 
@@ -26,10 +26,7 @@ class Writer:
         if self._learner.lag > MOST_LAG:
             await self._learner.until(lambda: self._learner.lag <= MOST_LAG)
         now = time.time()
-        for event in events:
-            if event.timestamp is None and event.type in ("rating", "unrate"):
-                event.timestamp = now
-        self._group += events
+        self._group += (stamped(event, now) for event in events)
         self._commit = self._commit or asyncio.create_task(self._commit_group(now))
         return await asyncio.shield(self._commit)
 

@@ -26,6 +26,9 @@ class Catalogue(Objects):
     def __getitem__(self, row: int) -> Item:
         return self.values[row] or Item()
 
+    def titles(self, rows: list[int]) -> list[str | None]:
+        return [item and item.title for item in map(self.values.__getitem__, rows)]
+
     def describe(
         self, row: int, title: str | None, categories: list[str] | None, hidden: bool | None
     ) -> None:

@@ -19,7 +19,14 @@ LONG_MOMENT = 8  # where more events share a timestamp, their order is taken to 
 PAUSE = 30.0  # seconds; a distance grows by log(1 + age / PAUSE)
 
 EVENT = np.dtype(
-    [("user", "i4"), ("item", "i4"), ("stars", "f4"), ("action", "i4"), ("time", "f8")]
+    [
+        ("user", "i4"),
+        ("item", "i4"),
+        ("stars", "f4"),
+        ("action", "i4"),
+        ("time", "f8"),
+        ("offset", "i8"),  # its place in its log; negative if the items have learned it already
+    ]
 )
 
 TOTALS = np.dtype([("ratings", "i8"), ("stars", "f8"), ("squares", "f8")])
@@ -27,9 +34,9 @@ STREAM = np.dtype([("steps", "i8"), ("time", "f8")])
 
 STEP = np.dtype(
     [
+        ("offset", "i8"),  # the event's
         ("user", "i4"),
         ("item", "i4"),
-        ("event", "i4"),  # its index among the events recorded with it
         ("position", "i4"),  # of the item in the user's history
         ("stars", "f4"),  # NaN for a view or an unrate
         ("replaced", "f4"),  # the rating that stood until now, or NaN
@@ -106,7 +113,7 @@ class History:
 
 def as_events(users: Any, items: Any, stars: np.ndarray, times: Any) -> np.ndarray:
     """Ratings, and views where the stars are NaN."""
-    events = np.empty(len(stars), EVENT)
+    events = np.zeros(len(stars), EVENT)
     events["user"], events["item"], events["stars"], events["time"] = users, items, stars, times
     events["action"] = np.where(np.isnan(stars), VIEW, RATE)
     return events
@@ -137,7 +144,7 @@ def _record(
             position = _start_last_cell(cells, event)
         if _is_news(cells[position], event):
             step = steps[made]
-            step.event, step.position = taken, position
+            step.offset, step.position = event.offset, position
             step.depth = _recent(cells, position, step.recent, step.recent_stars, step.distances)
             _change(cells[position], event, step)
             _total(totals[event.user], stream[0], event, step)
@@ -159,7 +166,7 @@ def _is_news(cell: Record, event: Record) -> bool:
 @inner
 def _change(cell: Record, event: Record, step: Record) -> None:
     step.user, step.item, step.stars, step.replaced = event.user, event.item, event.stars, np.nan
-    step.user_side = step.item_side = True
+    step.user_side, step.item_side = True, event.offset >= 0
     step.first = event.action != UNRATE and not cell.flags & COUNTED
     if event.action != VIEW:
         step.replaced, cell.stars, cell.time = cell.stars, event.stars, event.time

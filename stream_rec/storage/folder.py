@@ -8,12 +8,12 @@ import filelock
 import msgspec
 
 from stream_rec.recommender import Recommender
+from stream_rec.storage import model_file
 from stream_rec.storage.journal import Journal
 from stream_rec.storage.model_file import NewerFormat
 
 FORMAT = 1
 SNAPSHOT = "model.rec"
-NO_EXAMPLES = 1 << 40  # a backlog so long that the model logs no training examples
 
 
 class Notes(msgspec.Struct):
@@ -45,12 +45,12 @@ class Folder:
             raise
 
     def save(self) -> None:
-        self.model.extras = {"folder": msgspec.to_builtins(self.notes, str_keys=True)}
-        self.model.save(self.path / SNAPSHOT)
+        self.core.extras = {"folder": msgspec.to_builtins(self.notes, str_keys=True)}
+        model_file.save(self.core, self.path / SNAPSHOT)
 
     def date_blenders(self) -> None:
         """Note the time for each kept blender that has none."""
-        known, kept = self.notes.trained_at, self.model.ranker.versions.kept
+        known, kept = self.notes.trained_at, self.core.ranker.versions.kept
         self.notes.trained_at = {b.version: known.get(b.version, time.time()) for b in kept}
 
     def close(self) -> None:
@@ -60,24 +60,22 @@ class Folder:
         for draft in self.path.glob(f".{SNAPSHOT}.*"):  # of a save that was cut short
             draft.unlink()
         if (self.path / SNAPSHOT).exists():
-            self.model = Recommender.load(self.path / SNAPSHOT)
+            self.core = model_file.load(self.path / SNAPSHOT)
             self.notes = self._stored_notes()
         elif self.journal.start:
             raise ValueError(f"{self.path} has a journal, but its {SNAPSHOT} is missing")
         else:
-            self.model = new_model()
-            self.model.flush()
-            self.notes = Notes(earlier=self.model.engine.history.steps)
+            (model := new_model()).flush()
+            self.core = model.core
+            self.notes = Notes(earlier=self.core.engine.history.steps)
             self.date_blenders()
             self.save()
-        self.model.retrains_itself, self.model.backlog = False, NO_EXAMPLES
         for events in self.journal.recover(self.notes.position):
-            self.model.apply(events)
-        self.model.flush()
+            self.core.apply(events, backlog=None)
         self.notes.position = self.journal.end
 
     def _stored_notes(self) -> Notes:
-        if not (stored := self.model.extras.get("folder")):
+        if not (stored := self.core.extras.get("folder")):
             raise ValueError(
                 f"{self.path / SNAPSHOT} was not written by a server: "
                 "start a new folder from it with --model"

@@ -10,8 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from stream_rec.runtime.core import Core
+from stream_rec.settings import Settings, stored
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
 
@@ -22,6 +25,25 @@ Arrays = Iterable[tuple[str, np.ndarray]]
 
 class NewerFormat(ValueError):
     """Written by a later release."""
+
+
+def save(core: Core, path: str | Path) -> None:
+    settings = msgspec.to_builtins(core.settings)
+    header = {"settings": settings, "tables": layouts(core.state), "extras": core.extras}
+    parts = dump_tables(core.state), core.examples.dump(), core.ranker.versions.dump()
+    write(path, header, (array for part in parts for array in part))
+
+
+def load(path: str | Path) -> Core:
+    with read(path) as (header, arrays):
+        core = Core(Settings.of(**stored(header["settings"])))
+        if header["tables"] != layouts(core.state):
+            raise ValueError("its tables are not those of the models that it names")
+        restore_tables(core.state, arrays)
+        core.examples.restore(arrays)
+        core.ranker.versions.restore(arrays)
+        core.extras = header["extras"]
+    return core
 
 
 def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:

@@ -103,7 +103,7 @@ def test_example_holds_the_features_from_before_the_user_acted():
     _, before = builder.describe(builder.consider(query), np.array([1], np.int32))
     rec.learn_one("ann", "up", 5, 2000)
     rec.learn_many(frame([("cy", item, 3) for item in range(OPEN + 1)]))
-    example = rec.examples.latest()[1]
+    example = rec.core.examples.latest()[1]
     assert (example["stars"], example["labels"][0], example["weights"].sum()) == (5, 1, 1)
     assert (example["features"][0] == before[:, 0].astype(np.float16)).all()
 
@@ -111,4 +111,4 @@ def test_example_holds_the_features_from_before_the_user_acted():
 def test_without_blending_nothing_is_logged_or_trained():
     rec = Recommender(blend=False)
     rec.learn_many(columns(mixed(3000, users=60, items=300)))
-    assert (rec.examples.count, rec.retrain(), rec.importance()) == (0, None, {"formula": 1})
+    assert (rec.core.examples.count, rec.retrain(), rec.importance()) == (0, None, {"formula": 1})

@@ -43,7 +43,7 @@ def test_models_do_not_depend_on_where_batches_are_cut(undisturbed, seed):
 def test_asking_changes_neither_the_models_nor_the_blender(undisturbed):
     asked = one_by_one(EVENTS, Recommender(), ask_every=7)
     assert tables(asked) == tables(undisturbed)
-    assert asked.examples.latest().tobytes() == undisturbed.examples.latest().tobytes()
+    assert asked.core.examples.latest().tobytes() == undisturbed.core.examples.latest().tobytes()
     assert asked.retrains == undisturbed.retrains != []
     assert answers(asked) == answers(undisturbed)
 

@@ -38,7 +38,7 @@ def test_interrupted_save_leaves_the_old_file_and_no_other(rec, path, monkeypatc
         yield
 
     before = path.read_bytes()
-    monkeypatch.setattr(rec.examples, "dump", interrupted)
+    monkeypatch.setattr(rec.core.examples, "dump", interrupted)
     with pytest.raises(KeyboardInterrupt):
         rec.save(path)
     assert list(path.parent.iterdir()) == [path]
@@ -82,4 +82,4 @@ def test_erased_user_is_nowhere_in_the_file(tmp_path):
     content = (tmp_path / "model").read_bytes()
     assert b"person-4-" in content
     assert b"person-3-" not in content
-    assert row not in dict(rec.examples.dump())["examples/open"]["user"]
+    assert row not in dict(rec.core.examples.dump())["examples/open"]["user"]

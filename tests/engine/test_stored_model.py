@@ -22,7 +22,7 @@ def contents(rec):
         "titles": [item.title for item in rec.items([1, 2])],
         "best": [ids(rec.recommend(user, 1)) for user in rec.users()[:5]],
         "blender": rec.ranker.versions.current.version,
-        "examples": rec.examples.count,
+        "examples": rec.core.examples.count,
     }
 
 
@@ -47,7 +47,7 @@ if __name__ == "__main__":
     rec, path = Recommender(), STORED / f"{model_file.FORMAT}.rec"
     rec.learn_many(columns(EVENTS))
     rec.set_item(1, title="Heat", categories=["Crime"])
-    rec.examples.count = 20  # or they would be most of the file
+    rec.core.examples.count = 20  # or they would be most of the file
     rec.save(path)
     path.with_suffix(".rec.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
     path.with_suffix(".json").write_text(json.dumps(contents(rec)) + "\n")

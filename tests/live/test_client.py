@@ -12,6 +12,7 @@ from services import ROOT, eventually
 from stream_rec.consumers import publisher
 from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
+from stream_rec.ranking.request import ListRequest
 from stream_rec.runtime import tally
 from stream_rec.storage.redis.connection import Store
 
@@ -29,9 +30,9 @@ def test_another_client_can_wait_on_a_token(client, connect):
     for _ in range(20):
         best = client.recommend("ann")[0].item
         assert other.wait(client.apply([Event("ann", best, 5)]), timeout=60)
-        page = other.page("ann")
+        page = other.page(ListRequest("ann"))
         assert page.personal and best not in [entry.item for entry in page.entries]
-    assert not other.page("stranger").personal
+    assert not other.page(ListRequest("stranger")).personal
     for token in ("0", "0-", "0-1.", "-1-1", "0-1\n", None):
         with pytest.raises(ValueError, match="token"):
             other.wait(token)

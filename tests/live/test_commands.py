@@ -63,7 +63,7 @@ def test_from_a_file_to_lists_and_back_to_a_file(
 
     model, copy = tmp_path / "model", new_deployment(topic=deployment.topic)
     run("export", model)
-    assert Recommender.load(model).extras["offsets"] == {"0": count}
+    assert Recommender.load(model).core.extras["offsets"] == {"0": count}
     assert set(json.loads(run("top", "--all", "--model", model, "--json"))["users"]) == set(
         everyone
     )

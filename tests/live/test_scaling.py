@@ -10,7 +10,7 @@ from kafka import TopicPartition
 from live import streams
 from services import InThread, Local, catch_up, eventually
 
-from stream_rec import Client
+from stream_rec import Client, Recommender
 from stream_rec.consumers import committer, repair, saving
 from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported, import_file
@@ -54,8 +54,8 @@ def test_learners_share_the_users_and_all_learn_the_items(
     for partition, shard in shards.items():
         eventually(lambda shard=shard: streams.counts(shard.model) == streams.counts(expected))
         own = {user for user in expected.users() if home(user, 4) == partition}
-        assert set(shard.model.users()) == own
-        assert shard.model.items(range(80)) == expected.items(range(80))
+        assert set(Recommender.of(shard.model).users()) == own
+        assert Recommender.of(shard.model).items(range(80)) == expected.items(range(80))
     eventually(lambda: client.status().events == 4000)
     assert client.status().learners == 4
     assert client.history("u1") == expected.history("u1")
@@ -83,7 +83,7 @@ def test_a_learner_with_few_users_fits_puresvd_on_the_others_too(
     engine = shards[1].engine
     vectors = engine.state.tables["puresvd.items"].rows["vector"]
     assert vectors[engine.state.items.find("theirs0")].any()
-    assert sorted(shards[1].model.users()) == users[1]
+    assert sorted(Recommender.of(shards[1].model).users()) == users[1]
 
 
 def test_steps_that_were_told_before_a_crash_are_not_learned_twice(

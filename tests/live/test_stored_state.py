@@ -37,7 +37,7 @@ def test_a_stored_state_is_read_and_learns_on(deployment, store, connect, versio
 
     client = connect()
     assert client.history("u1") == streams.in_process(EVENTS[:STORED]).history("u1")
-    assert client.page("u1").personal and client.recommend("u1") and client.similar(0)
+    assert client.recommend("u1") and client.similar(0)
     assert (client.status().events, client.status().blender) == (STORED, 1)
     client.apply(EVENTS[STORED:])
     catch_up(deployment, skip_gap=True)  # the topic that it had read is long gone

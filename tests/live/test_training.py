@@ -6,10 +6,11 @@ import pytest
 from live import streams
 from services import InThread, catch_up, eventually
 
-from stream_rec.consumers import blenders, saving, trainer
+from stream_rec.consumers import blenders, trainer
 from stream_rec.consumers.trainer import Drift, Trainer
 from stream_rec.consumers.transfer import exported
 from stream_rec.replay.generate import Shape, generate
+from stream_rec.runtime.core import Core
 from stream_rec.runtime.status import Window
 from stream_rec.settings import Settings
 from stream_rec.storage.redis import training
@@ -17,7 +18,7 @@ from stream_rec.storage.redis import training
 
 @pytest.fixture(scope="module")
 def model():
-    return saving.new_model(Settings.of())
+    return Core(Settings.of())
 
 
 def promote(store, model, sign):

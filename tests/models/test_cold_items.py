@@ -17,7 +17,7 @@ def test_an_unrated_item_is_predicted_and_ranked_by_its_categories(planted):
 
 def test_where_users_go_for_new_items_the_blender_lists_one_that_nobody_has_met(planted):
     rng, rec = np.random.default_rng(0), planted.recommender("fm", blend=True)
-    rec.retrains_itself = False
+    rec.ranker.versions.due = 10**9  # no retrain until the test asks
     rec.learn_many({column: values[:8000] for column, values in planted.frame.items()})
     for day in range(1500):
         user = int(rng.integers(planted.users))

@@ -104,18 +104,14 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
     for item in dict.fromkeys(stream["item"].tolist()):
         other.engine.state.items.add(item)
 
-    def share(events, steps, notes):
-        owner.engine.teach(steps, notes)
-        foreign = steps.copy()
-        foreign["user"], foreign["user_side"] = -1, False
-        other.engine.teach(foreign, [note.copy() for note in notes])
-
     untouched = other.engine.state.tables.values()
     spare = {
         table: [*table.dump(np.array([-1])).split()] for table in untouched if table.owner == "user"
     }
-    owner.engine.on_steps = share
+    owner.engine.updates = []
     owner.learn_many(stream)
+    for update in owner.engine.updates:
+        other.engine.follow(update.content)
     tables = owner.engine.state.tables
     own = (
         "history.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from stream_rec import Recommender
 from stream_rec.storage.folder import FORMAT, Folder
 
 
@@ -14,7 +15,7 @@ def test_a_folder_of_every_released_format_opens(tmp_path, format):
     archive = Path(__file__).with_name("fixtures") / f"data-folder-{format}.zip"
     shutil.unpack_archive(archive, tmp_path)
     with closing(Folder(tmp_path, None)) as folder:
-        model = folder.model
+        model = Recommender.of(folder.core)
     assert (model.settings.scale, model.users()) == ((0, 10), ["ann", "bo"])
     assert [rated[:2] for rated in model.history("ann")] == [("heat", 9)]
     assert [rated[:2] for rated in model.history("bo")] == [

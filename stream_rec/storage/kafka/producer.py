@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from itertools import islice
 
 from kafka.partitioner import murmur2
-from msgspec.structs import replace
 
 from stream_rec.events.checks import InvalidField
-from stream_rec.events.schema import Event, encode
+from stream_rec.events.schema import Event, encode, stamped
 from stream_rec.storage.kafka.broker import Broker, Offsets
 
 ITEM_SHARD = 0  # takes the catalogue's events, and its owner stores the items' tables
@@ -44,10 +43,8 @@ def produce(broker: Broker, events: Iterable[Event], shards: int) -> Offsets:
 
 
 def _record(topic: str, event: Event, shards: int, now: float) -> tuple:
-    if event.timestamp is None and event.type in ("rating", "unrate"):
-        event = replace(event, timestamp=now)
     key = None if event.user is None else str(event.user).encode()
-    return topic, encode(event), key, None, home(event.user, shards)
+    return topic, encode(stamped(event, now)), key, None, home(event.user, shards)
 
 
 def token_of(offsets: Offsets) -> str:

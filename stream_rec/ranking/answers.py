@@ -1,0 +1,82 @@
+"""The verbs that read, by id. A `Recommender` and a replica both answer through this."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from stream_rec.events import checks
+from stream_rec.events.checks import Id
+from stream_rec.ranking.candidates import NO_ITEMS
+from stream_rec.ranking.ranker import Ranked, Ranker, Selection
+from stream_rec.ranking.request import ListRequest
+from stream_rec.state.cells import read_cells, to_rating
+from stream_rec.state.history import Query
+from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.verbs import Entry, Item, Page, Rated, Reads
+
+
+class Answers(Reads):
+    def __init__(self, ranker: Ranker) -> None:
+        self.ranker, self.engine, self.settings = ranker, ranker.engine, ranker.engine.settings
+        self._items = ranker.engine.state.items
+
+    @abstractmethod
+    def _reading(self, user: Id | None) -> AbstractContextManager[Query]:
+        """The user as a query. The tables do not change inside this context."""
+
+    def page(self, request: ListRequest) -> Page:
+        with self._reading(request.user) as query:
+            return self._page(request, query)
+
+    def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
+        given = {str(item): item for item in checks.check_ids("items", items)}
+        with self._reading(checks.check_id("user", user)) as query:
+            ranked = self.ranker.rank(query, np.array(self._known(given.values()), np.int32))
+            ids = self._ids(ranked.items)
+        return [given.pop(str(id)) for id in ids] + list(given.values())
+
+    def predict_one(self, user: Id, item: Id) -> float:
+        with self._reading(checks.check_id("user", user)) as query:
+            stars = self.ranker.predict(query, self._items.find(checks.check_id("item", item)))
+        return to_rating(stars, self.settings.scale)
+
+    def history(self, user: Id) -> list[Rated]:
+        with self._reading(checks.check_id("user", user)) as query:
+            cells = read_cells(query.cells, self.settings.scale)
+            return [Rated(self._items.values[item], rating, when) for item, rating, when in cells]
+
+    def items(self, items: Iterable[Id]) -> list[Item]:
+        ids = checks.check_ids("items", items)
+        with self._reading(None):
+            return [self.engine.catalogue[self._items.find(id)] for id in ids]
+
+    def single_lists(self, user: Id, n: int = 10) -> dict[str, list[Id]]:
+        """What each model would recommend alone, and popularity and trending."""
+        with self._reading(checks.check_id("user", user)) as query:
+            lists = self.ranker.single_lists(query, checks.check_length(n))
+            return {name: self._ids(top.items) for name, top in lists.items()}
+
+    def _page(self, request: ListRequest, query: Query) -> Page:
+        excluded = self._known(request.exclude)
+        rows = np.array(sorted(excluded), np.int32) if excluded else NO_ITEMS
+        selection = Selection(request.n, rows, request.category)
+        if request.item is not None:
+            return self._described(self.ranker.similar(self._items.find(request.item), selection))
+        if request.user is None:
+            latest_first = dict.fromkeys(self._known(request.recent)[::-1])
+            query = self.engine.history.visitor(list(latest_first)[::-1])
+        return self._described(self.ranker.top(query, selection), query)
+
+    def _described(self, top: Ranked, query: Query | None = None) -> Page:
+        reasons = self.ranker.reasons(query, top.items) if query else [()] * len(top.items)
+        entries = list(map(Entry, self._ids(top.items), top.scores.tolist(), reasons))
+        titles = self.engine.catalogue.titles(top.items.tolist())
+        return Page(entries, titles, personal=bool(query and len(query.recent)))
+
+    def _known(self, items: Iterable[Id]) -> list[int]:
+        return [row for row in map(self._items.find, items) if row != UNKNOWN]
+
+    def _ids(self, rows: np.ndarray) -> list[Id]:
+        return list(map(self._items.values.__getitem__, rows.tolist()))

@@ -1,0 +1,89 @@
+"""One recommender's engine, ranker and examples. Events from every interface are learned here."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from stream_rec.events import Event, frames
+from stream_rec.models.engine import Engine
+from stream_rec.models.updates import TAUGHT, Description
+from stream_rec.ranking.examples import Examples
+from stream_rec.ranking.ranker import Ranker
+from stream_rec.settings import Settings
+from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
+from stream_rec.state.history import EVENT, as_events
+from stream_rec.state.vocabulary import UNKNOWN
+
+SLICE = 1 << 18  # rows of a frame that are turned into events at a time
+
+
+class Core:
+    """What a model file holds. It is for one thread, and it trains nothing by itself."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.engine = Engine(settings)
+        self.state = self.engine.state
+        self.ranker = Ranker(self.engine)
+        self.examples = Examples(self.ranker.builder)
+        #: Plain JSON that is saved with the model, such as Kafka offsets.
+        self.extras: dict[str, Any] = {}
+
+    def apply(
+        self, events: Sequence[Event], backlog: int | None = 0, offsets: Sequence[int] = ()
+    ) -> None:
+        """Learn checked and stamped events in order.
+
+        `backlog` events are known to follow, so examples that those would push out are not logged;
+        None logs no examples. `offsets` are the events' places in their log, or `TAUGHT`.
+        """
+        start, offsets = 0, offsets or range(len(events))
+        for interactions, run in groupby(event.type in ("rating", "unrate") for event in events):
+            part = slice(start, start := start + len(list(run)))
+            if interactions:
+                self._learn(self._rows(events[part], offsets[part]), backlog)
+            else:
+                for event, offset in zip(events[part], offsets[part], strict=True):
+                    self._apply_other(event, offset)
+
+    def learn_columns(self, ratings: frames.Ratings) -> None:
+        users, items = self.state.users, self.state.items
+        user_rows, item_rows = users.add_all(*ratings.users), items.add_all(*ratings.items)
+        for start in range(0, len(ratings.times), SLICE):
+            part = slice(start, start + SLICE)
+            rows = user_rows[ratings.users.codes[part]], item_rows[ratings.items.codes[part]]
+            stars = to_stars(ratings.ratings[part], self.settings.scale)
+            events = as_events(*rows, stars, ratings.times[part])
+            self._learn(events, backlog=len(ratings.times) - start - len(events))
+
+    def _rows(self, events: Sequence[Event], offsets: Sequence[int]) -> np.ndarray:
+        add_user, add_item, scale = self.state.users.add, self.state.items.add, self.settings.scale
+        rows = [
+            (
+                add_user(event.user),
+                add_item(event.item),
+                math.nan if event.rating is None else to_stars(event.rating, scale),
+                UNRATE if event.type == "unrate" else VIEW if event.rating is None else RATE,
+                event.timestamp,
+                offset,
+            )
+            for event, offset in zip(events, offsets, strict=True)
+        ]
+        return np.array(rows, EVENT)
+
+    def _learn(self, events: np.ndarray, backlog: int | None) -> None:
+        if self.settings.blend and backlog is not None:
+            self.examples.learn(events, backlog)
+        else:
+            self.engine.learn(events)
+
+    def _apply_other(self, event: Event, offset: int) -> None:
+        if event.type == "item":
+            if offset != TAUGHT:
+                self.engine.change(Description(event), offset)
+        elif (user := self.state.users.find(event.user)) != UNKNOWN:
+            self.examples.forget(user)
+            self.engine.forget(user)
