@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
-from stream_rec.models.updates import TAUGHT, Change, Description
+from stream_rec.models.updates import TAUGHT, Change, Description, Update
 from stream_rec.runtime.core import Core
 from stream_rec.state.history import as_events
 from stream_rec.state.vocabulary import UNKNOWN
@@ -56,7 +56,8 @@ class Shard:
         partition, events, offsets, end = batch
         self._number_items(events)
         repeated = bisect_left(offsets, self.applied.get(partition, 0))
-        self.engine.updates = updates = []
+        updates: list[Update] = []
+        self.engine.updates = updates
         self.model.apply(events[:repeated], None, [TAUGHT] * repeated)
         self.model.apply(
             events[repeated:], HASTE * backlog if logs_examples else None, offsets[repeated:]

@@ -30,6 +30,9 @@ class Recommender(Answers, Verbs):
     [('alien', ('heat',))]
     """
 
+    # Single events wait here until an answer is needed: kernels are far faster in batches.
+    _waiting: list[Event]
+
     def __init__(self, **settings: Any) -> None:
         self._adopt(Core(Settings.of(**settings)))
 
@@ -106,8 +109,7 @@ class Recommender(Answers, Verbs):
     def _adopt(self, core: Core) -> None:
         super().__init__(core.ranker)
         self.core = core
-        # Single events wait here until an answer is needed: kernels are far faster in batches.
-        self._waiting: list[Event] = []
+        self._waiting = []
         self._most_waiting = 1
 
     def _queue(self, event: Event) -> None:

@@ -1,5 +1,6 @@
 """Between users' and items' ids and their row numbers."""
 
+import hashlib
 import heapq
 
 import numpy as np
@@ -8,6 +9,11 @@ from stream_rec.events.checks import Id
 from stream_rec.state.tables import Objects, Owner, Packed, Table
 
 UNKNOWN = -1
+
+
+def pseudonym(user: Id) -> int:
+    """A positive 63-bit hash, which stands for a user wherever their id must not."""
+    return int.from_bytes(hashlib.blake2b(str(user).encode(), digest_size=8).digest()) >> 1 or 1
 
 
 class Vocabulary(Objects):
