@@ -1,5 +1,7 @@
 """The recommender in one process."""
 
+import io
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from stream_rec.ranking.answers import Answers
 from stream_rec.ranking.training import Retrain
 from stream_rec.runtime import training
 from stream_rec.runtime.core import Core
+from stream_rec.runtime.locks import ReadWriteLock
 from stream_rec.settings import Settings
 from stream_rec.state.history import CHUNK, Query
 from stream_rec.state.vocabulary import UNKNOWN
@@ -20,7 +23,9 @@ from stream_rec.verbs import Verbs
 
 
 class Recommender(Answers, Verbs):
-    """Learns from each event at once, and answers from memory. Not safe across threads.
+    """Learns from each event at once, and answers from memory.
+
+    Threads may share one. They read side by side, and go on reading while a blender is fitted.
 
     >>> rec = Recommender()
     >>> rec.learn_one("ann", "heat", 4.5)
@@ -49,7 +54,18 @@ class Recommender(Answers, Verbs):
     def save(self, path: str | Path) -> None:
         """Write one file, whole or not at all."""
         self.flush()
-        model_file.save(self.core, path)
+        with self._lock.reading():
+            model_file.save(self.core, path)
+
+    def __getstate__(self) -> tuple[bytes, list[type]]:
+        """The model file's bytes, and the models' classes so that unpickling imports them."""
+        self.flush()
+        with self._lock.reading():
+            model_file.write(self.core, file := io.BytesIO())
+        return file.getvalue(), [type(model) for model in self.engine.models]
+
+    def __setstate__(self, state: tuple[bytes, list[type]]) -> None:
+        self._adopt(model_file.read(io.BytesIO(state[0]), "the pickle"))
 
     def learn_one(self, user: Id, item: Id, rating: Any = None, timestamp: Any = None) -> None:
         event = Event(
@@ -68,14 +84,17 @@ class Recommender(Answers, Verbs):
     def learn_many(self, frame: Any) -> None:
         ratings = frames.ratings(frame, self.settings.scale)
         self.flush()
-        self.core.learn_columns(ratings)
+        with self._lock.writing():
+            self.core.learn_columns(ratings)
         self._retrain_if_due()
 
     def flush(self) -> None:
         """Learn the events that are waiting. Every verb that reads does this first."""
         if self._waiting:
-            events, self._waiting = self._waiting, []
-            self.core.apply(events)
+            with self._lock.writing():
+                events = self._waiting.copy()
+                del self._waiting[: len(events)]  # other threads may be appending
+                self.core.apply(events)
             self._retrain_if_due()
 
     def users(self) -> list[Id]:
@@ -85,16 +104,14 @@ class Recommender(Answers, Verbs):
     def retrain(self) -> Retrain | None:
         """Fit a blender, and serve it if it is better. None if there is too little to fit to."""
         self.flush()
-        outcome = training.job(self.core)()
-        if outcome is None:
-            return None
-        self.ranker.versions.record(outcome)
-        return outcome.retrain
+        with self._training:
+            return self._retrain()
 
     def rollback(self) -> None:
         """Go back to the blender before the one that serves."""
         self.flush()
-        self.ranker.versions.rollback()
+        with self._training, self._lock.writing():
+            self.ranker.versions.rollback()
 
     @property
     def retrains(self) -> list[Retrain]:
@@ -109,6 +126,7 @@ class Recommender(Answers, Verbs):
     def _adopt(self, core: Core) -> None:
         super().__init__(core.ranker)
         self.core = core
+        self._lock, self._training = ReadWriteLock(), threading.Lock()
         self._waiting = []
         self._most_waiting = 1
 
@@ -117,15 +135,26 @@ class Recommender(Answers, Verbs):
         if len(self._waiting) >= self._most_waiting:
             self.flush()
 
+    def _retrain(self) -> Retrain | None:
+        with self._lock.writing():
+            fit = training.job(self.core)
+        if (outcome := fit()) is None:
+            return None
+        with self._lock.writing():
+            self.ranker.versions.record(outcome)
+        return outcome.retrain
+
     def _retrain_if_due(self) -> None:
         """Batches of single events end where a retrain is due, whether or not anyone asks."""
-        if training.is_due(self.core):
-            self.retrain()
+        if training.is_due(self.core) and not self._training.locked():
+            with self._training:
+                self._retrain()
         until_due = self.ranker.versions.due - self.engine.history.steps
         self._most_waiting = until_due if 0 < until_due < CHUNK else CHUNK
 
     @contextmanager
     def _reading(self, user: Id | None) -> Iterator[Query]:
         self.flush()
-        row = UNKNOWN if user is None else self.engine.state.users.find(user)
-        yield self.engine.history.query(row)
+        with self._lock.reading():
+            row = UNKNOWN if user is None else self.engine.state.users.find(user)
+            yield self.engine.history.query(row)

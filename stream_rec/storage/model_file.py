@@ -5,10 +5,10 @@ import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -20,6 +20,16 @@ from stream_rec.state.tables import Packed
 
 FORMAT = 1
 HEADER = "stream-rec.json"
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 Arrays = Iterable[tuple[str, np.ndarray]]
 
 
@@ -28,36 +38,13 @@ class NewerFormat(ValueError):
 
 
 def save(core: Core, path: str | Path) -> None:
-    settings = msgspec.to_builtins(core.settings)
-    header = {"settings": settings, "tables": layouts(core.state), "extras": core.extras}
-    parts = dump_tables(core.state), core.examples.dump(), core.ranker.versions.dump()
-    write(path, header, (array for part in parts for array in part))
-
-
-def load(path: str | Path) -> Core:
-    with read(path) as (header, arrays):
-        core = Core(Settings.of(**stored(header["settings"])))
-        if header["tables"] != layouts(core.state):
-            raise ValueError("its tables are not those of the models that it names")
-        restore_tables(core.state, arrays)
-        core.examples.restore(arrays)
-        core.ranker.versions.restore(arrays)
-        core.extras = header["extras"]
-    return core
-
-
-def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(HEADER, json.dumps({"format": FORMAT} | header))
-                for name, array in arrays:
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
+            write(core, file)
             file.flush()
             os.fsync(file.fileno())
         Path(draft).replace(path)
@@ -66,32 +53,48 @@ def write(path: str | Path, header: dict[str, Any], arrays: Arrays) -> None:
     sync_folder(path.parent)
 
 
-@contextmanager
-def read(path: str | Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
-    """Yield the header and the arrays. Damage met inside the block is reported as such."""
+def load(path: str | Path) -> Core:
     with Path(path).open("rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(bytes(archive[HEADER]))
-                if header["format"] > FORMAT:
-                    raise NewerFormat(
-                        f"{path} has format {header['format']}, and this release reads up to "
-                        f"{FORMAT}: upgrade stream-rec"
-                    )
-                yield header, archive
-        except NewerFormat:
-            raise
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            LookupError,
-            OSError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise ValueError(f"{path} cannot be read as a stream-rec model: {error}") from error
+        return read(file, str(path))
+
+
+def write(core: Core, file: BinaryIO) -> None:
+    """The same state always gives the same bytes."""
+    settings, tables = msgspec.to_builtins(core.settings), layouts(core.state)
+    header = {"format": FORMAT, "settings": settings, "tables": tables, "extras": core.extras}
+    arrays = chain(dump_tables(core.state), core.examples.dump(), core.ranker.versions.dump())
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header))
+        for name, array in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read(file: BinaryIO, name: str) -> Core:
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            header = json.loads(bytes(arrays[HEADER]))
+            if header["format"] > FORMAT:
+                raise NewerFormat(
+                    f"{name} has format {header['format']}, and this release reads up to "
+                    f"{FORMAT}: upgrade stream-rec"
+                )
+            return restore(header, arrays)
+    except NewerFormat:
+        raise
+    except DAMAGE as error:
+        raise ValueError(f"{name} cannot be read as a stream-rec model: {error}") from error
+
+
+def restore(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Core:
+    core = Core(Settings.of(**stored(header["settings"])))
+    if header["tables"] != layouts(core.state):
+        raise ValueError("its tables are not those of the models that it names")
+    restore_tables(core.state, arrays)
+    core.examples.restore(arrays)
+    core.ranker.versions.restore(arrays)
+    core.extras = header["extras"]
+    return core
 
 
 def layouts(state: State) -> dict[str, str]:

@@ -51,6 +51,11 @@ def test_a_clone_keeps_the_settings_and_forgets_the_events():
     assert not clone.recommender.users()
 
 
+@pytest.mark.parametrize("check", [*checks.yield_checks(RiverRanker())], ids=lambda c: c.__name__)
+def test_it_passes_rivers_own_checks(check):
+    check(RiverRanker())
+
+
 def test_a_missing_user_is_named():
     with pytest.raises(ValueError, match="user must be"):
         RiverRanker().learn_one({"item": 1}, 4)
