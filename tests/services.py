@@ -1,12 +1,16 @@
 """Kafka and Redis for the tests, and learners to run on them."""
 
+import json
 import os
+import select
+import shlex
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stream_rec.consumers.learner import Learner
@@ -24,11 +28,18 @@ class Local:
     """Servers of `scripts/services` in a folder of their own, which a test may stop and start."""
 
     def __init__(self, folder, *flags):
+        self.folder = folder
         self._flags = [*flags, "--dir", str(folder)]
 
     def up(self):
-        lines = (line.removeprefix("export STREAM_REC_") for line in self._run("up").splitlines())
-        return {name.lower(): value for name, value in (line.split("=") for line in lines)}
+        exported = (word.split("=", 1) for word in shlex.split(self._run("up")) if "=" in word)
+        return {name.removeprefix("STREAM_REC_").lower(): value for name, value in exported}
+
+    def ports(self, server):
+        return json.loads((self.folder / server / "ports").read_text())
+
+    def fail_over(self):
+        self._run("failover")
 
     def kill(self):
         self._run("kill")
@@ -46,6 +57,32 @@ class Local:
         if done.returncode:
             raise Unavailable(done.stderr.strip())
         return done.stdout
+
+
+class Name:
+    """An address that can be pointed at another port, as a DNS name can. Connections stay open."""
+
+    def __init__(self, port):
+        self.port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                caller, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(caller,), daemon=True).start()
+
+    def _serve(self, caller):
+        with caller, suppress(OSError), socket.create_connection(("127.0.0.1", self.port)) as to:
+            peer = {caller: to, to: caller}
+            while data := (ready := select.select([*peer], [], [])[0][0]).recv(1 << 16):
+                peer[ready].sendall(data)
 
 
 @contextmanager

@@ -26,6 +26,10 @@ class Deployment(NamedTuple):
             raise InvalidField("prefix", chosen.prefix, "must be letters, digits, . : _ and -")
         return chosen
 
+    def __repr__(self) -> str:
+        """Without the Redis URL, which may hold a password."""
+        return f"Deployment(kafka={self.kafka!r}, topic={self.topic!r}, prefix={self.prefix!r})"
+
     @property
     def dead_topic(self) -> str:
         return f"{self.topic}.dead"

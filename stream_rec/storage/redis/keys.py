@@ -20,6 +20,7 @@ class Keys:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.meta = f"{prefix}:meta"
+        self.nodes = f"{prefix}:nodes"
         self.trending = f"{prefix}:trending"
         self.hidden = f"{prefix}:hidden"
         self.items = f"{prefix}:items"

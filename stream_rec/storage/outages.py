@@ -1,0 +1,29 @@
+"""What Kafka and Redis share when they fail: how long to wait, and when waiting cannot help."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+WORKER_TIMEOUT = 30.0  # seconds that a learner, a trainer or an export waits for an answer
+RETRY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class AccessDenied(ConnectionError):
+    """A service refuses the login, or the login lacks a right."""
+
+
+def wait_for_services(attempt: Callable[[], object], stopping: threading.Event) -> bool:
+    """Repeat a process's first step until it succeeds. False if the process is stopped first."""
+    while not stopping.is_set():
+        try:
+            attempt()
+        except AccessDenied:
+            raise
+        except ConnectionError as error:
+            log.warning("waiting for %s", error)
+            stopping.wait(RETRY_SECONDS)
+        else:
+            return True
+    return False
