@@ -17,7 +17,6 @@ class Writer:
         self._turn = asyncio.Lock()  # at the journal
         self._group: list[Event] = []
         self._commit: asyncio.Task[int] | None = None
-        self._failed = False
         #: The position after the latest erasure.
         self.erased_at = 0
 
@@ -35,9 +34,10 @@ class Writer:
             return await asyncio.to_thread(self._journal.begin_file)
 
     async def ping(self) -> None:
-        """After a failed write, find out whether the disk takes writes again."""
-        if self._failed:
-            await self.write([])
+        try:
+            await asyncio.to_thread(self._journal.check)
+        except OSError as error:
+            raise _unwritable(error) from error
 
     async def _commit_group(self, arrived: float) -> int:
         async with self._turn:
@@ -45,10 +45,12 @@ class Writer:
             try:
                 await asyncio.to_thread(self._journal.append, events)
             except OSError as error:
-                self._failed = True
-                raise OSError(f"the journal cannot be written: {error.strerror}") from error
-            self._failed = False
+                raise _unwritable(error) from error
             self._learner.add(events, arrived)
             if any(event.type == "forget" for event in events):
                 self.erased_at = self._journal.end
             return self._journal.end
+
+
+def _unwritable(error: OSError) -> OSError:
+    return OSError(f"the journal cannot be written: {error.strerror}")

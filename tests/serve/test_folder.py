@@ -85,6 +85,7 @@ def test_a_full_disk_gives_503_until_there_is_room(start_server, tmp_path):
     api.learn_one("ann", "before", 5)
     [journal] = tmp_path.glob("journal-*")
     resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (journal.stat().st_size + 5, unlimited))
+    assert api.http.get("/healthz").status_code == 503  # before any post has found out
     refused = api.http.post("/events", json={"user": "ann", "item": "during"})
     assert (refused.status_code, api.http.get("/healthz").status_code) == (503, 503)
     assert "journal" in refused.json()["error"]
