@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
-from stream_rec.models.updates import TAUGHT, Change, Description, Update
+from stream_rec.models.updates import TAUGHT, Change, Description, Update, in_log_order
 from stream_rec.runtime.core import Core
 from stream_rec.state.history import as_events
 from stream_rec.state.vocabulary import UNKNOWN
@@ -62,12 +62,12 @@ class Shard:
         self.model.apply(
             events[repeated:], HASTE * backlog if logs_examples else None, offsets[repeated:]
         )
-        for offset, content in updates:
+        for _, content in updates:
             self._note(content)
-            if isinstance(content, np.ndarray):
-                self._tell_steps(partition, content)
-            else:
-                self._tell(partition, offset + 1, change=msgspec.json.encode(content))
+        for offset, steps, change in in_log_order(updates):
+            last = b"" if steps is None else self._tell_all_but_last(partition, steps)
+            told = msgspec.json.encode(change) if change else b""
+            self._tell(partition, offset + 1, steps=last, change=told)
         self._tell(partition, end)
         self._note_users(events)
         self.positions[partition].offset = end
@@ -113,10 +113,12 @@ class Shard:
         if len(pairs := pairs[(pairs != UNKNOWN).all(axis=1)]):
             self.changes.events.append(as_events(pairs[:, 0], pairs[:, 1], np.zeros(len(pairs)), 0))
 
-    def _tell_steps(self, partition: int, packed: np.ndarray) -> None:
+    def _tell_all_but_last(self, partition: int, packed: np.ndarray) -> bytes:
         most = max(RECORD_BYTES // packed.itemsize, 1)
-        for some in np.split(packed, range(most, len(packed), most)):
+        *records, last = np.split(packed, range(most, len(packed), most))
+        for some in records:
             self._tell(partition, int(some["step"]["offset"][-1]) + 1, steps=some.tobytes())
+        return last.tobytes()
 
     def _tell(self, partition: int, end: int, **news: bytes) -> None:
         if end > (start := self.applied.get(partition, 0)):

@@ -14,6 +14,7 @@ COMMANDS = {
     "train": ("stream_rec.consumers.commands:train", "Retrain the blender periodically."),
     "top": ("stream_rec.commands.queries:top", "Print a user's list."),
     "status": ("stream_rec.commands.queries:status", "Show events learned, lag and live recall."),
+    "results": ("stream_rec.commands.results:results", "Show clicks and purchases by variant."),
     "export": ("stream_rec.consumers.commands:export", "Write the state in Redis to a file."),
     "import": ("stream_rec.consumers.commands:import_", "Load a model file into Redis."),
     "serve": ("stream_rec.serve.command:serve", "Serve the HTTP API and the dashboard."),

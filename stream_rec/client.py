@@ -9,11 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from stream_rec.events import Event, checks, frames
 from stream_rec.events.checks import Id
 from stream_rec.ranking import request as requests
+from stream_rec.results import figures
+from stream_rec.results.totals import Totals
 from stream_rec.runtime.status import Status
 from stream_rec.settings import Settings
 from stream_rec.state.cells import to_rating
@@ -149,6 +152,13 @@ class Client(Verbs):
         """Everyone who has a list."""
         self._caught_up()
         return self._store.suffixes(self._store.keys.profile(""))
+
+    def results(self) -> figures.Results:
+        """As of the last checkpoint."""
+        items = checkpoints.Checkpoint(self._store, producer.ITEM_SHARD)
+        [row] = items.peek([checkpoints.row_field("results.totals", 0)])
+        totals = msgspec.json.decode(row or b"null", type=Totals | None)
+        return figures.summarise(totals or Totals(), self.settings.control)
 
     def status(self) -> Status:
         stored, held = self._stored(), None

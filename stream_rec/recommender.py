@@ -67,14 +67,18 @@ class Recommender(Answers, Verbs):
     def __setstate__(self, state: tuple[bytes, list[type]]) -> None:
         self._adopt(model_file.read(io.BytesIO(state[0]), "the pickle"))
 
-    def learn_one(self, user: Id, item: Id, rating: Any = None, timestamp: Any = None) -> None:
+    def learn_one(
+        self, user: Id, item: Id, rating: Any = None, timestamp: Any = None, **others: Any
+    ) -> None:
+        if others:
+            return super().learn_one(user, item, rating, timestamp, **others)
         event = Event(
             checks.check_id("user", user),
             checks.check_id("item", item),
             None if rating is None else checks.check_rating(rating, self.settings.scale),
             time.time() if timestamp is None else checks.check_time(timestamp),
         )
-        self._queue(event)
+        return self._queue(event)
 
     def apply(self, events: Sequence[Event]) -> None:
         now = time.time()

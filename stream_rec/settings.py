@@ -45,6 +45,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     regularisation: Annotated[
         float, Meta(ge=0, le=1, description="L2 penalty on the rating factors, for each rating.")
     ] = 0.02
+    control: Annotated[
+        float, Meta(ge=0, le=1, description="Share of users who get trending, to compare with.")
+    ] = 0.0
 
     @classmethod
     def of(cls, **chosen: Any) -> "Settings":

@@ -8,6 +8,8 @@ from stream_rec.events import frames
 from stream_rec.events.checks import Id
 from stream_rec.events.schema import Event, checked
 from stream_rec.ranking.request import ListRequest
+from stream_rec.results.figures import Results
+from stream_rec.results.variants import PERSONAL
 from stream_rec.settings import Settings
 
 
@@ -39,6 +41,7 @@ class Page(NamedTuple):
     entries: list[Entry]
     titles: list[str | None]  # of each entry
     personal: bool  # false for what is merely trending
+    variant: str = PERSONAL  # to send with the `shown` event
 
 
 class Reads(ABC):
@@ -88,6 +91,10 @@ class Reads(ABC):
     def items(self, items: Iterable[Id]) -> list[Item]:
         """The catalogue's entry for each item, blank where there is none."""
 
+    @abstractmethod
+    def results(self) -> Results:
+        """What came of the lists that were shown, by placement and variant."""
+
     def _list(self, **given: Any) -> list[Entry]:
         return self.page(ListRequest.of(**given)).entries
 
@@ -99,9 +106,26 @@ class Verbs(Reads):
     def apply(self, events: Sequence[Event]) -> Any:
         """Take events that `events.checked` has passed, in order. No timestamp means now."""
 
-    def learn_one(self, user: Id, item: Id, rating: Any = None, timestamp: Any = None) -> None:
-        """Learn a rating, or a view if there is no rating."""
-        self._write([Event(user, item, rating, timestamp)])
+    def learn_one(
+        self,
+        user: Id,
+        item: Id,
+        rating: Any = None,
+        timestamp: Any = None,
+        *,
+        placement: str | None = None,
+        variant: str | None = None,
+    ) -> None:
+        """Learn a rating, or a view if there is no rating. It came from the list at `placement`."""
+        self._write([Event(user, item, rating, timestamp, placement=placement, variant=variant)])
+
+    def shown(
+        self, user: Id, placement: str, variant: str | None = None, timestamp: Any = None
+    ) -> None:
+        """Note that a list was put before the user. `variant` is the user's own unless given."""
+        self._write(
+            [Event(user, timestamp=timestamp, type="shown", placement=placement, variant=variant)]
+        )
 
     @abstractmethod
     def learn_many(self, frame: Any) -> None:

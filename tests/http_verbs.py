@@ -14,6 +14,7 @@ from stream_rec.client import Client
 from stream_rec.events import frames
 from stream_rec.events.checks import check_id
 from stream_rec.recommender import Recommender
+from stream_rec.results.figures import Results
 from stream_rec.serve.app import create_app
 from stream_rec.serve.command import configure
 from stream_rec.serve.local import Local
@@ -92,7 +93,12 @@ class HttpVerbs(Verbs):
         path = "/top" if user is None else f"/users/{segment(user)}/top"
         answer = self._read(path if item is None else f"/items/{segment(item)}/similar", **query)
         entries = [Entry(e["item"], e["score"], tuple(e["because"])) for e in answer["items"]]
-        return Page(entries, [entry["title"] for entry in answer["items"]], answer["personal"])
+        titles = [entry["title"] for entry in answer["items"]]
+        return Page(entries, titles, answer["personal"], answer["variant"])
+
+    def results(self):
+        after = {"after": self.token} if self.token else {}
+        return msgspec.convert(self._call("GET", "/results", params=after), Results)
 
     def rank(self, user, items):
         return self._read(f"/users/{segment(user)}/rank", {"items": list(items)})["items"]

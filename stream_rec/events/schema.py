@@ -24,6 +24,8 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
     title: Any = None
     categories: Any = None
     hidden: Any = None
+    placement: Any = None
+    variant: Any = None
 
 
 class InvalidEvent(ValueError):
@@ -55,10 +57,15 @@ ID = _NAME | int
 _PLAIN_ID = _NAME | Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 TYPES = {
-    "rating": Type("A rating; without one, a view.", ("user", "item"), ("rating", "timestamp")),
+    "rating": Type(
+        "A rating; without one, a view.",
+        ("user", "item"),
+        ("rating", "timestamp", "placement", "variant"),
+    ),
     "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
     "forget": Type("Erases a user.", ("user",)),
     "item": Type("Describes an item.", ("item",), ("title", "categories", "hidden")),
+    "shown": Type("A list was put before a user.", ("user", "placement"), ("variant", "timestamp")),
 }
 FIELDS = {
     "user": Field(lambda value, *_: checks.check_id("user", value), ID, _PLAIN_ID),
@@ -78,6 +85,8 @@ FIELDS = {
         Annotated[list[_NAME], Meta(max_length=limits.CATEGORIES)],  # type: ignore[valid-type]
     ),
     "hidden": Field(lambda value, *_: checks.check_flag("hidden", value), bool),
+    "placement": Field(lambda value, *_: checks.check_category(value, "placement"), _NAME, _NAME),
+    "variant": Field(lambda value, *_: checks.check_category(value, "variant"), _NAME, _NAME),
 }
 
 encode = msgspec.json.Encoder().encode

@@ -7,6 +7,8 @@ from stream_rec.models import Context, Model, registry
 from stream_rec.models.popularity import Popularity
 from stream_rec.models.updates import Change, Update
 from stream_rec.models.user_features import UserFeatures
+from stream_rec.results.ledger import Ledger
+from stream_rec.results.totals import Counted
 from stream_rec.settings import Settings
 from stream_rec.state.catalogue import Catalogue
 from stream_rec.state.cells import to_stars
@@ -24,6 +26,7 @@ class Engine:
         self.state = State()
         self.history = History(self.state)
         self.catalogue = Catalogue(self.state)
+        self.ledger = Ledger(self.state, settings)
         self.liked_from = float(np.float32(to_stars(settings.liked_from, settings.scale)))
         context = Context(settings, self.state, self.history, self.catalogue, self.liked_from)
         self.popularity = Popularity(context)
@@ -59,6 +62,9 @@ class Engine:
         if isinstance(content, np.ndarray):
             notes = [content[f"note{at}"].copy() for at in range(len(self.models))]
             self._teach(content["step"].copy(), notes)
+            return
+        if isinstance(content, Counted):  # which alters no list
+            self.ledger.add(content)
             return
         self.changes += 1
         event = content.event

@@ -1,11 +1,13 @@
 """The item side of events. Other learners and replicas follow these, so none may name a user."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_rec.events import Event
+from stream_rec.results.totals import Counted
 
 #: In place of an event's offset in its log: learn the user side only, as the items have it already.
 TAUGHT = -1
@@ -16,7 +18,7 @@ class Description(msgspec.Struct, tag=True):
 
 
 #: What an event other than a step does to the tables of items and of the stream.
-Change = Description
+Change = Description | Counted
 
 
 class Update(NamedTuple):
@@ -24,3 +26,23 @@ class Update(NamedTuple):
 
     offset: int  # of the last event that it comes from
     content: np.ndarray | Change
+
+
+def in_log_order(updates: list[Update]) -> Iterator[tuple[int, np.ndarray | None, Any]]:
+    """The same updates as parts that share no offset: the last offset, steps, and then a change.
+
+    A click is both a step and a change, and a follower must get both or neither.
+    """
+    changes = [update for update in updates if not isinstance(update.content, np.ndarray)]
+    changes.sort(key=lambda update: -update.offset)
+    for last, steps in updates:
+        if isinstance(steps, np.ndarray):
+            while changes and changes[-1].offset <= last:
+                offset, change = changes.pop()
+                earlier = steps["step"]["offset"].searchsorted(offset, "right")
+                yield offset, steps[:earlier] if earlier else None, change
+                steps = steps[earlier:]
+            if len(steps):
+                yield last, steps, None
+    for offset, change in reversed(changes):
+        yield offset, None, change

@@ -11,6 +11,8 @@ from stream_rec.events.checks import Id
 from stream_rec.ranking.candidates import NO_ITEMS
 from stream_rec.ranking.ranker import Ranked, Ranker, Selection
 from stream_rec.ranking.request import ListRequest
+from stream_rec.results import figures
+from stream_rec.results.variants import CONTROL, variant_of
 from stream_rec.state.cells import read_cells, to_rating
 from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
@@ -33,6 +35,8 @@ class Answers(Reads):
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         given = {str(item): item for item in checks.check_ids("items", items)}
         with self._reading(checks.check_id("user", user)) as query:
+            if variant_of(user, self.settings.control) == CONTROL:
+                query = self.engine.history.query(UNKNOWN)
             ranked = self.ranker.rank(query, np.array(self._known(given.values()), np.int32))
             ids = self._ids(ranked.items)
         return [given.pop(str(id)) for id in ids] + list(given.values())
@@ -52,6 +56,10 @@ class Answers(Reads):
         with self._reading(None):
             return [self.engine.catalogue[self._items.find(id)] for id in ids]
 
+    def results(self) -> figures.Results:
+        with self._reading(None):
+            return figures.summarise(self.engine.ledger.totals, self.settings.control)
+
     def single_lists(self, user: Id, n: int = 10) -> dict[str, list[Id]]:
         """What each model would recommend alone, and popularity and trending."""
         with self._reading(checks.check_id("user", user)) as query:
@@ -64,6 +72,8 @@ class Answers(Reads):
         selection = Selection(request.n, rows, request.category)
         if request.item is not None:
             return self._described(self.ranker.similar(self._items.find(request.item), selection))
+        if variant_of(request.user, self.settings.control) == CONTROL:
+            return self._described(self.ranker.trending(query, selection))._replace(variant=CONTROL)
         if request.user is None:
             latest_first = dict.fromkeys(self._known(request.recent)[::-1])
             query = self.engine.history.visitor(list(latest_first)[::-1])

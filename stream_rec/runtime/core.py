@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
 from stream_rec.state.history import EVENT, as_events
 from stream_rec.state.vocabulary import UNKNOWN
 
+INTERACTIONS = ("rating", "unrate", "shown")  # the types of event that are learned in batches
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
 
 
@@ -41,10 +42,10 @@ class Core:
         None logs no examples. `offsets` are the events' places in their log, or `TAUGHT`.
         """
         start, offsets = 0, offsets or range(len(events))
-        for interactions, run in groupby(event.type in ("rating", "unrate") for event in events):
+        for interactions, run in groupby(event.type in INTERACTIONS for event in events):
             part = slice(start, start := start + len(list(run)))
             if interactions:
-                self._learn(self._rows(events[part], offsets[part]), backlog)
+                self._apply_interactions(events[part], offsets[part], backlog)
             else:
                 for event, offset in zip(events[part], offsets[part], strict=True):
                     self._apply_other(event, offset)
@@ -58,6 +59,21 @@ class Core:
             stars = to_stars(ratings.ratings[part], self.settings.scale)
             events = as_events(*rows, stars, ratings.times[part])
             self._learn(events, backlog=len(ratings.times) - start - len(events))
+
+    def _apply_interactions(
+        self, events: Sequence[Event], offsets: Sequence[int], backlog: int | None
+    ) -> None:
+        """Results are counted after the models have learned, so that they cut no batch short."""
+        taught = events, offsets
+        if any(event.type == "shown" for event in events):
+            for event in events:  # users get their rows in one order, wherever a batch ends
+                self.state.users.add(event.user)
+            kept = [event.type != "shown" for event in events]
+            taught = list(compress(events, kept)), list(compress(offsets, kept))
+        self._learn(self._rows(*taught), backlog)
+        for event, offset in zip(events, offsets, strict=True):
+            if event.placement and (change := self.engine.ledger.count(event)) and offset != TAUGHT:
+                self.engine.change(change, offset)
 
     def _rows(self, events: Sequence[Event], offsets: Sequence[int]) -> np.ndarray:
         add_user, add_item, scale = self.state.users.add, self.state.items.add, self.settings.scale

@@ -22,6 +22,7 @@ class Top(Struct):
     items: list[Entry]
     personal: bool
     fresh: bool
+    variant: str
 
 
 class Prediction(Struct):

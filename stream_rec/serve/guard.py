@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import os
 from collections import Counter
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,8 @@ from litestar.types import ASGIApp, Receive, Send
 from stream_rec.events.schema import encode
 
 KEY_VARIABLE = "STREAM_REC_API_KEY"
+READ_KEY_VARIABLE = "STREAM_REC_READ_KEY"
+READS_BY_POST = ("/top", "/similar", "/rank")  # how the paths end
 # These hold no data, and a browser has to load them before it can ask for the key.
 PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/livez"})
 ASSETS = "/assets/"
@@ -31,11 +34,20 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def read_key(key: str | None) -> str | None:
+    """The key that only reads, which means nothing unless writing needs another."""
+    found = os.environ.get(READ_KEY_VARIABLE, "").strip() or None
+    if found and key in (None, found):
+        raise ValueError(f"{READ_KEY_VARIABLE} needs a different key in {KEY_VARIABLE}, for writes")
+    return found
+
+
 class Guard:
     """With a key, callers must send it. Without, they must be local and not another site's page."""
 
     def __init__(self, app: ASGIApp, key: str | None, refusals: Counter[int]) -> None:
-        self._app, self._key, self._refusals = app, key.encode() if key else None, refusals
+        self._app, self._refusals = app, refusals
+        self._key, self._read_key = ((text or "").encode() for text in (key, read_key(key)))
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,14 +62,18 @@ class Guard:
 
         # Routes are matched before decoding, so that %2F in an id separates nothing.
         scope["path"] = path = scope["raw_path"].decode("latin-1")
-        refusal = self._refusal(path, dict(scope["headers"]))
+        refusal = self._refusal(scope["method"], path, dict(scope["headers"]))
         return await (refusal or self._app)(scope, receive, send_with_headers)
 
-    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> ASGIApp | None:
+    def _refusal(self, method: str, path: str, headers: dict[bytes, bytes]) -> ASGIApp | None:
         public = path in PUBLIC or path.startswith(ASSETS)
         if self._key:
-            if not (public or _bears(self._key, headers.get(b"authorization", b""))):
-                return _refuse(401, "send the API key, as `Authorization: Bearer KEY`")
+            authorization = headers.get(b"authorization", b"")
+            if not (public or _bears(self._key, authorization)):
+                if not (self._read_key and _bears(self._read_key, authorization)):
+                    return _refuse(401, "send the API key, as `Authorization: Bearer KEY`")
+                if not _only_reads(method, path):
+                    return _refuse(403, "this key can only read")
         elif not _names_loopback(headers.get(b"host", b"localhost")):  # as DNS rebinding would not
             return _refuse(403, f"only localhost is served until {KEY_VARIABLE} is set")
         elif not public and _from_another_site(headers):
@@ -65,6 +81,10 @@ class Guard:
         if not public and (path.endswith("/") or "//" in path):  # the router would drop these
             return _refuse(404, "an id in the path is empty, or holds a / that is not written %2F")
         return None
+
+
+def _only_reads(method: str, path: str) -> bool:
+    return method in ("GET", "HEAD") or (method == "POST" and path.endswith(READS_BY_POST))
 
 
 def _bears(key: bytes, authorization: bytes) -> bool:

@@ -188,7 +188,7 @@ def _top(page: Page, fresh: bool) -> answers.Top:
         answers.Entry(str(item), score, title, _texts(because))
         for (item, score, because), title in zip(page.entries, page.titles, strict=True)
     ]
-    return answers.Top(shown, page.personal, fresh)
+    return answers.Top(shown, page.personal, fresh, page.variant)
 
 
 def _texts(ids: Iterable[Id]) -> list[str]:

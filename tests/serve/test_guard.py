@@ -2,9 +2,11 @@
 
 from contextlib import closing
 
+import httpx
 import pytest
 from http_verbs import HttpVerbs, serving_folder
 
+from stream_rec.serve.app import create_app
 from stream_rec.serve.command import serve_model
 
 KEY = "sesame"
@@ -74,3 +76,19 @@ def test_another_address_is_refused_without_a_key(monkeypatch, host, key):
     monkeypatch.setattr("socket.socket", lambda *_: pytest.fail("it went on to open a socket"))
     with pytest.raises(ValueError, match="needs an API key: set STREAM_REC_API_KEY"):
         serve_model(None, host, 0)
+
+
+def test_the_read_key_fetches_lists_and_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_REC_READ_KEY", "peek")
+    for key in (None, "peek"):
+        with pytest.raises(ValueError, match="needs a different key"):
+            create_app(None, key)
+    with serving_folder(tmp_path, KEY) as url, httpx.Client(base_url=url) as http:
+        paths = http.get("/openapi.json").json()["paths"]
+        calls = [(method, path) for path, methods in paths.items() for method in methods]
+        assert http.get("/top").status_code == 401
+        http.headers["authorization"] = "Bearer peek"
+        refused = {call for call in calls if http.request(*call).status_code in (401, 403)}
+        assert refused == {call for call in calls if call[0] == "delete" or call[1] == "/events"}
+        assert http.delete("/users/top").status_code == 403
+        assert http.post("/users/ann/rank", json={"items": [1]}).status_code == 200

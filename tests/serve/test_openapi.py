@@ -6,6 +6,8 @@ from pathlib import Path
 
 from http_verbs import serving_folder
 
+from stream_rec.serve.openapi import document
+
 CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
 
 
@@ -16,4 +18,4 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         line += ["--seed", "1", "--generation-database", "none"]
         done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert "Tested: 13" in done.stdout
+    assert f"Tested: {sum(map(len, document()['paths'].values()))}" in done.stdout

@@ -1,0 +1,78 @@
+"""`stream-rec results`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from stream_rec.commands.options import Json
+from stream_rec.commands.queries import _printable, _source
+from stream_rec.results.figures import MEASURES, Measure, Placement, Results
+
+
+def results(
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
+    ] = None,
+    by_day: Annotated[bool, typer.Option("--by-day", help="Add each day's counts.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show lists shown, clicks, purchases and worth, by placement and variant, with each lift."""
+    found = _source(model).results()
+    if as_json:
+        print(msgspec.json.encode(found).decode())
+    else:
+        Console(markup=False, highlight=False, emoji=False).print(*_parts(found, by_day), sep="\n")
+
+
+def _parts(found: Results, by_day: bool) -> Iterator[str | Table]:
+    for placement in found.placements:
+        yield from (f"Placement {_printable(placement.placement)}", _summary(placement))
+        if by_day:
+            yield _days(placement)
+        yield from (f"Warning: {warning}" for warning in placement.warnings)
+    yield from (f"Warning: {warning}" for warning in found.warnings)
+    if found.placements:
+        yield f"A purchase counts for the list last shown within {found.window_days} days."
+    else:
+        yield 'No list has been shown yet. Send {"type": "shown", "user": ..., "placement": ...}.'
+
+
+def _summary(placement: Placement) -> Table:
+    table = _table("Variant", "", "Total", "A user", "Lift", "95% interval", "")
+    for variant in placement.variants:
+        table.add_row(_printable(variant.variant), "users", f"{variant.users:,}", style="bold")
+        table.add_row("", "shown", f"{variant.shown:,}")
+        for name in MEASURES:
+            table.add_row("", name, *_cells(getattr(variant, name)))
+    return table
+
+
+def _cells(measure: Measure) -> list[str]:
+    return [
+        f"{measure.total:,.0f}",
+        f"{measure.per_user:.3f}",
+        "" if measure.lift is None else f"{measure.lift:+.1%}",
+        "{:+.0%} to {:+.0%}".format(*measure.interval) if measure.interval else "",
+        measure.verdict or "",
+    ]
+
+
+def _days(placement: Placement) -> Table:
+    table = _table("Variant", "Day (UTC)", "Users", "Shown", "Clicks", "Purchases", "Worth")
+    for variant in placement.variants:
+        for date, *counts in map(msgspec.structs.astuple, variant.days):
+            table.add_row(_printable(variant.variant), date, *(f"{n:,.0f}" for n in counts))
+    return table
+
+
+def _table(*titles: str) -> Table:
+    table = Table(*titles, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for column in table.columns[2:]:
+        column.justify = "right"
+    return table

@@ -1,0 +1,56 @@
+"""The tables of results: a row for each user who was shown a list, and one of totals."""
+
+import zlib
+
+import msgspec
+
+from stream_rec.events import Event
+from stream_rec.results.attribution import Participant, Touch
+from stream_rec.results.totals import Counted, Counts, Totals
+from stream_rec.results.variants import variant_of
+from stream_rec.settings import Settings
+from stream_rec.state.state import State
+from stream_rec.state.tables import Objects
+from stream_rec.state.vocabulary import UNKNOWN
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Participant).decode
+
+
+class Ledger:
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._users, self._settings = state.users, settings
+        # Rows stay packed between events, as objects would take five times the memory.
+        self._participants = state.add("results.users", Objects("user", bytes))
+        self._totals = state.add("results.totals", Objects("stream", Totals))
+
+    @property
+    def totals(self) -> Totals:
+        return self._totals.values[0] or Totals()
+
+    def count(self, event: Event) -> Counted | None:
+        """The user side of an event that has a placement or is a purchase."""
+        row = self._users.add(event.user) if event.placement else self._users.find(event.user)
+        stored = None if row == UNKNOWN else self._participants.values[row]
+        if not (stored or event.placement):
+            return None
+        participant = _decode(stored) if stored else Participant()
+        if change := participant.count(self._touch(event)):
+            self._participants.put(row, _encode(participant))
+            self._participants.mark(row)
+        return change if change and (change.increments or change.unmatched) else None
+
+    def add(self, change: Counted) -> None:
+        """The item side."""
+        self._totals.put(0, self.totals)
+        self.totals.add(change)
+
+    def _touch(self, event: Event) -> Touch:
+        if event.type == "shown":
+            variant = event.variant or variant_of(event.user, self._settings.control)
+            what, counts = [], Counts(shown=1)
+        else:
+            variant = event.placement and event.variant
+            what, counts = [str(event.item), event.rating], Counts(clicks=1, worth=1.0)
+        digest = zlib.crc32(_encode([event.placement, event.variant, *what]))
+        return Touch(event.timestamp, bool(what), digest, event.placement, variant, counts)

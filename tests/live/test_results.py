@@ -1,0 +1,64 @@
+"""Results are exact across kill -9 and resends, in a folder and over Kafka and Redis."""
+
+import random
+import re
+from contextlib import closing
+
+import pytest
+from http_verbs import HttpVerbs
+from services import catch_up, eventually
+
+from stream_rec import Recommender
+from stream_rec.events import Event
+
+
+@pytest.fixture
+def deployment(new_deployment, impatient):
+    return new_deployment(**impatient)
+
+
+@pytest.fixture(scope="module")
+def events():
+    chance, made = random.Random(0), []
+    for at in range(0, 2_000, 2):
+        user, now = f"u{chance.randrange(300)}", 1.7e9 + 100 * at
+        variant = "old" if user[-1] < "5" else "new"
+        made.append(Event(user, timestamp=now, type="shown", placement="home", variant=variant))
+        made.append(Event(user, chance.randrange(50), None, now + 1, placement="home"))
+    return made
+
+
+@pytest.fixture(scope="module")
+def expected(events):
+    rec = Recommender(blend=False)
+    rec.apply(events)
+    results = rec.results()
+    assert sum(v.shown + v.clicks.total for v in results.placements[0].variants) == len(events)
+    return results
+
+
+def test_over_kafka_with_two_learners(deployment, connect, spawn, events, expected):
+    client = connect()
+    learners = [spawn("consume", "--partitions", "2") for _ in range(2)]
+    eventually(lambda: client.status().learners == 2)
+    assert client.wait(client.apply(events[:700]))
+    client.apply(events[500:1_500])
+    for learner in learners:
+        learner.crash()
+    client.apply(events[1_200:])
+    catch_up(deployment)
+    assert client.results() == expected
+
+
+def test_in_a_folder(spawn, tmp_path, events, expected):
+    for part in (events[:1_200], events[700:]):
+        server = spawn("serve", "--data", tmp_path / "data", "--port", "0")
+        url = eventually(lambda server=server: re.search(r"http\S+", server.log()))[0]
+        with closing(HttpVerbs(url)) as api:
+            api.apply(part)
+            found, metrics = api.results(), api.http.get("/metrics").text
+        server.crash()
+    assert found == expected
+    shown = expected.placements[0].variants[0].shown
+    assert f'results{{measure="shown",placement="home",variant="new"}} {shown}.0' in metrics
+    assert 'stream_rec_lift{bound="low",measure="clicks"' in metrics
