@@ -14,9 +14,11 @@ from stream_rec.settings import Settings
 from .reader import options
 
 
+@options.with_reading
 @with_settings
 def replay(
     source: options.Source,
+    reading: options.Reading,
     chosen: dict[str, Any],
     as_json: Json = False,
     report: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
@@ -24,21 +26,18 @@ def replay(
     every: Annotated[int, typer.Option(metavar="K", help="Score one list in K, at random.")] = 1,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N events.")] = None,
     save: Annotated[Path | None, typer.Option(help="Save the trained model to this file.")] = None,
-    columns: options.Columns = None,
-    date_order: options.DateOrder = None,
     items: options.Items = None,
     river: Annotated[bool, typer.Option("--river", help="Add River's BiasedMF (slow).")] = False,
 ) -> None:
     """Replay ratings in time order, asking for each user's list just before they act."""
     from . import evaluate, terminal, write_report  # not needed for --help
-    from .reader import read_items, read_ratings
 
     if "scale" in chosen:
         Settings.of(**chosen)  # refuse a bad scale before the reader refuses rows by it
-    check_outputs([path for path in (report, save) if path], inputs=[source, items])
-    data = read_ratings(source, columns, chosen.get("scale"), date_order)
-    frame = read_items(items) if items else None
-    titles = read_items(data.catalogue) if save and data.catalogue and not items else None
+    check_outputs([path for path in (report, save) if path], reading.inputs(source, items))
+    data = reading.ratings(source, chosen)
+    frame = reading.items(items, data) if items else None
+    titles = reading.items(data.catalogue) if save and data.catalogue and not items else None
     with terminal.progress_bar() as progress:
         result = evaluate.replay(
             data,
@@ -64,9 +63,9 @@ def replay(
         print(f"Saved the model to {save}", file=sys.stderr)
 
 
-def check_outputs(outputs: list[Path], inputs: list[str | None]) -> None:
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     """Fail now, not after the replay."""
-    taken = {Path(path).resolve() for path in inputs if path}
+    taken = {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in taken:
             raise ValueError(f"will not write to {path}: this command already uses that file")

@@ -4,25 +4,35 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from itertools import islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stream_rec import settings
 from stream_rec.commands.queries import Partitions
 from stream_rec.events import frames
+from stream_rec.events.checks import check_time
 from stream_rec.events.schema import Event, checked
 from stream_rec.storage.deployment import Deployment
 
 from .reader import options
 
+if TYPE_CHECKING:
+    from stream_rec.storage.kafka.broker import Broker
+
+    from .reader.ratings import Batch, RatingsFile
+
 PATIENCE = 60.0  # seconds for Kafka to confirm a record
 TICK = 0.002  # events that are due within so many seconds go together
+ROW_STEP = 1e-6  # seconds between the rows of a file with no times, which keeps their order
 
 
+@options.with_reading
 def publish(
     source: options.Source,
+    reading: options.Reading,
     rate: Annotated[float | None, typer.Option(help="Events a second.")] = None,
     speedup: Annotated[
         float | None, typer.Option(help="Keep the file's own pace, so many times faster.")
@@ -32,17 +42,16 @@ def publish(
     scale: Annotated[
         str | None, typer.Option(help="Lowest and highest rating, until a learner has stored it.")
     ] = None,
-    columns: options.Columns = None,
-    date_order: options.DateOrder = None,
+    dated: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The time of a file that has no times.")
+    ] = None,
     items: options.Items = None,
 ) -> None:
-    """Send ratings to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
+    """Send events to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
     from stream_rec.storage.kafka.broker import Broker
     from stream_rec.storage.kafka.producer import produce
     from stream_rec.storage.redis import meta
     from stream_rec.storage.redis.connection import Store
-
-    from .reader import read_items, read_ratings
 
     if (rate and speedup) or any(pace is not None and not pace > 0 for pace in (rate, speedup)):
         raise ValueError("pass --rate or --speedup, not both, and a number above 0")
@@ -51,16 +60,20 @@ def publish(
         stored = meta.read(store)
     given = settings.parse("scale", scale) if scale else settings.from_environment().get("scale")
     given = given or (stored.settings.scale if stored else None)
-    data = read_ratings(source, columns, given, date_order)
+    listed = getattr(stored.settings if stored else settings.Settings.of(), "kinds", None)
+    data = reading.ratings(source, {"scale": given, "kinds": listed})
+    if dated and data.span:
+        raise ValueError(f"{data.name} has times of its own, so leave out --dated")
     if stored and not _within(data.scale, stored.settings.scale):
         raise ValueError(f"the learner's scale is {stored.settings.scale}, not {data.scale}")
     if not stored and not _within(data.scale, settings.Settings.of().scale):
         print("Start the learner with --scale {:g},{:g}".format(*data.scale), file=sys.stderr)
-    described = frames.item_events(read_items(items)) if items else ()
+    described = frames.item_events(reading.items(items, data)) if items else ()
     catalogue = [checked(event, data.scale) for event in described]
-    events = (e for batch in data.batches() for e in frames.ratings(batch, data.scale).events())
 
     with closing(Broker(deployment, PATIENCE)) as broker:
+        batches = data.batches() if data.span else _dated(data, dated, broker)
+        events = (e for batch in batches for e in frames.ratings(batch, data.scale).events())
         topic = broker.ensure_topic(deployment.topic, stored.shards if stored else partitions)
         shards, start = stored.shards if stored else topic.partitions, time.monotonic()
         produce(broker, catalogue, shards)
@@ -69,6 +82,27 @@ def publish(
     sent = data.count if limit is None else min(limit, data.count)
     also = f" and {len(catalogue):,} items" if catalogue else ""
     print(f"Sent {sent:,} events{also} to {deployment.topic} in {time.monotonic() - start:.1f} s")
+
+
+def _dated(data: "RatingsFile", dated: str | None, broker: "Broker") -> Iterator["Batch"]:
+    """Times for a file that has none: the same file and `dated` always give the same events.
+
+    Dated now, a file that was sent before would count twice, undo later ratings and bring erased
+    users back. So it is dated now only as the first thing in its topic.
+    """
+    topic = broker.deployment.topic
+    if not dated:
+        if any(offsets.stop for offsets in broker.held(topic).values()):
+            raise ValueError(
+                f"{data.name} has no times, and {topic} has had events. Dated now, its rows would "
+                "undo later ratings, bring erased users back, and count twice if they were sent "
+                "before. Pass --dated TIME: the time that its first publish printed, or else when "
+                "it was exported"
+            )
+        dated = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        print(f"Dating the rows now. To send them again, pass --dated {dated}", file=sys.stderr)
+    start = check_time(dated)
+    return (batch | {"timestamp": start + ROW_STEP * batch["row"]} for batch in data.batches())
 
 
 def _paced(

@@ -19,9 +19,11 @@ FEWEST_RATINGS, MOST_RATINGS = 500, 5_000_000
 MOST_ROWS = 50_000  # users, or items
 
 
+@options.with_reading
 @with_settings
 def experiment(
     source: options.Source,
+    reading: options.Reading,
     chosen: dict[str, Any],
     as_json: Json = False,
     report: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
@@ -29,25 +31,22 @@ def experiment(
     limit: Annotated[
         int, typer.Option(min=1, metavar="N", help="Use the first N events.", show_default=False)
     ] = sys.maxsize,
-    columns: options.Columns = None,
-    date_order: options.DateOrder = None,
     items: options.Items = None,
 ) -> None:
     """Compare KNN-GBDT with LDA, SVD and CMF on random 70/30 splits, and cross-validate RMSE."""
-    from ..reader import read_items, read_ratings  # not needed for --help
-    from . import tables
+    from . import tables  # not needed for --help
     from .data import Ratings
     from .run import Experiment
 
     if not find_spec("sklearn"):
         raise ValueError("LDA needs scikit-learn: pip install scikit-learn")
-    check_outputs([report] if report else [], inputs=[source, items])
-    file = read_ratings(source, columns, chosen.get("scale"), date_order)
+    check_outputs([report] if report else [], reading.inputs(source, items))
+    file = reading.ratings(source, chosen)
     if (count := min(file.count, limit)) > MOST_RATINGS:
         raise ValueError(f"the experiment takes at most {MOST_RATINGS:,} events: use --limit")
     chosen = {"scale": file.scale} | chosen
     described = items or file.catalogue
-    catalogue = read_items(described) if described else None
+    catalogue = reading.items(described, file) if described else None
     data = Ratings.of(next(file.batches(count)), catalogue, Settings.of(**chosen))
     _check_size(len(data), *data.shape)
     run = Experiment(data, chosen, splits, lambda stage: print(stage, file=sys.stderr))

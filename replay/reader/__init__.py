@@ -7,8 +7,8 @@
         model.learn_many(batch)
 
 A file passes through `sources` (find it, unpack it), `tables` (cut it into cells), `columns`
-(say which is which) and `values` and `times` (read the cells), on its way to `ratings` or
-`catalogue`. `options` holds the flags of every command that reads one.
+(say which is which) and `values`, `kinds` and `times` (read the cells), on its way to `ratings`
+or `catalogue`. `options` holds the flags of every command that reads one.
 """
 
 from typing import TYPE_CHECKING

@@ -1,75 +1,44 @@
-"""Which column is which: by `--columns`, by the header's names, or by what the cells hold."""
+"""A file's header, and its columns' roles: by `--columns`, by their names, or by their place."""
 
 import re
+import statistics
 from dataclasses import dataclass
 
+from stream_rec.events import names, times
 from stream_rec.events.checks import InvalidField
+from stream_rec.events.columns import KIND_ROLES, Columns, Doubt, is_number, mostly
+from stream_rec.events.names import key
 
-from . import times
 from .delimited import Row, usual_width
 from .tables import Table
-from .values import is_number, mostly
 
-Roles = dict[str, int]
 TITLE_ROWS = 50  # how far down the header may be
-
-
-def _ids(nouns: str) -> list[str]:
-    """Any noun's id goes before a bare noun: `movie_id` is the item, and `movie` its title."""
-    endings = ("id", "ids", "uuid", "idx", "key", "no", "nr", "number", "code", "")
-    names = [noun + ending for ending in endings for noun in nouns.split()]
-    return [*(f"id{noun}" for noun in nouns.split()), *names]
-
-
-USERS = _ids(
-    "user customer cust visitor member client reviewer buyer shopper account person profile "
-    "viewer reader listener player subscriber rater"
-)
-ITEMS = _ids(
-    "item movie product film book article sku asin isbn stock track song video game anime "
-    "recipe business content show listing course app beer wine joke restaurant hotel artist"
-)
-# For each role the names that a column may have, the likeliest first.
-RATINGS_NAMES = {
-    "user": [*USERS, "uid", "username", "customername", "email", "sessionid", "session"],
-    "item": [
-        *ITEMS,
-        "iid",
-        "parentasin",
-        "productsku",
-        "movietitle",
-        "productname",
-        "itemname",
-        "title",
-    ],
-    "rating": re.findall(
-        r"\w+",
-        """rating ratings stars star starrating userrating myrating yourrating bookrating
-        movierating productrating ratingvalue reviewrating overall overallrating score userscore
-        reviewscore rate grade vote""",
-    ),
-    "timestamp": re.findall(
-        r"\w+",
-        """timestamp ts datetime eventtime eventtimestamp unixtime unixreviewtime ratedat
-        ratingdate daterated date time createdat created when day epoch timestampms""",
-    ),
-}
-_AN_ID = re.compile("(id|no|nr|number|code|sku|ean|upc|isbn|phone|key|hash|order|invoice)$")
-_A_TIME = re.compile(r"(?i)time|date|(ed|_)_?(at|on)$|_ts$|epoch|^t$")
-_A_DURATION = re.compile("(?i)duration|length|spent|watch|play|run")
-_A_RATING = re.compile(
-    "rating|stars|score|points|^value|^weight$|^label$|^liked?$|bewertung|sterne|^not[ea]$|^r$"
-)
+ROLES = ("user", "item", "rating", "timestamp", "guest", *KIND_ROLES)
 
 
 @dataclass(frozen=True)
 class Layout:
     """The names that one kind of file may use, and what the user has said of this one."""
 
-    names: dict[str, list[str]]
-    required: tuple[str, ...]
+    known: names.Names
     told: dict[str, str]  # role: a column's name, its number from 1, or nothing for "none"
     complete: bool = False  # the roles that were not told are absent
+
+    @classmethod
+    def of(cls, columns: str | None) -> "Layout":
+        """Read `--columns`: every column in order, or `role=column` for some of them."""
+        parts = [part.strip() for part in columns.split(",")] if columns else []
+        by_name = all("=" in part for part in parts)
+        pairs = [
+            part.split("=", 1) if by_name else [part, str(at + 1)]
+            for at, part in enumerate(parts)
+            if part not in ("-", "_", "")
+        ]
+        told = {role.strip().lower(): name.strip() for role, name in pairs}
+        if len(told) < len(pairs) or not set(told) <= set(ROLES):
+            rule = f"must name {', '.join(ROLES[:7])} once at most, and any other column -"
+            raise InvalidField("--columns", columns, rule)
+        return cls(names.INTERACTIONS, told, complete=not by_name)
 
     def find_header(self, rows: list[Row]) -> tuple[int, Row | None]:
         """Return how many rows come before the data, and the header among them if there is one."""
@@ -85,145 +54,67 @@ class Layout:
                 return start + 1, first
         return start, None
 
-    def roles(self, table: Table) -> Roles:
-        """The roles that the user or the header gives."""
-        roles = {role: _find(table, name) for role, name in self.told.items() if name}
-        keys = [key(name) for name in table.header or ()]
-        for role in () if self.complete else self.names:
-            free = [k for at, k in enumerate(keys) if at not in roles.values()]
-            name = _best_name(self.names[role], free)
-            if name and role not in self.told:
-                if free.count(name) > 1:
-                    raise doubt(table, f"has two columns named {name!r}", role)
-                roles[role] = keys.index(name)
-        return roles
+    def interactions(self, table: Table) -> Columns:
+        told = {role: _find(table, role, name) for role, name in self.told.items()}
+        columns = Columns(table.header, table.sample, told)
+        if len(set(columns.roles.values())) < len(columns.roles):
+            raise ValueError("cannot have one column in two roles; check --columns")
+        if not self.complete:
+            columns.take_interactions()
+            if not table.header:
+                self._take_by_place(table, columns)
+        for role in ("user", "item"):
+            if role not in columns.roles:
+                raise Doubt(f"has no column that is known to be the {role}", role)
+        if table.header and not self.complete:
+            columns.check_nothing_is_dropped()
+        return columns
 
     def _is_header(self, row: Row, width: int) -> bool:
         keys = set(map(key, row))
         told = {key(name) for name in self.told.values() if name and not name.isdigit()}
-        known = [role for role, names in self.names.items() if keys.intersection(names)]
-        enough = len(known) >= min(2, width) and not keys.isdisjoint(self.names["item"] + USERS)
-        return (told <= keys if told else enough) and sum(map(_is_value, row)) <= len(row) - len(
-            known
-        )
+        known = {role for role, spellings in self.known.items() if keys.intersection(spellings)}
+        enough = len(known) >= min(2, width) and bool(known & {"user", "item"})
+        has_room = sum(map(_is_value, row)) <= len(row) - len(known)
+        return (told <= keys if told else enough) and has_room
+
+    def _take_by_place(self, table: Table, columns: Columns) -> None:
+        """With no header, what is left must be the user, the item and perhaps the rating."""
+        sample = table.sample
+        free = [at for at in columns.free if sample[at]]
+        wanted = list(filter(columns.is_open, ("user", "item", "rating")))
+        if len(free) == 4 and not columns.roles and len(set(sample[3])) > len(set(sample[2])):
+            wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
+        if wanted and len(free) > len(wanted) + list(self.told.values()).count(""):
+            raise Doubt(f"has {len(sample)} columns and no header", wanted[0])
+        placed = dict(zip(wanted, free, strict=False))
+        if (at := placed.get("rating")) is not None:
+            if not table.rows(f"FROM cells WHERE c{at} <> '0' LIMIT 1"):
+                del placed["rating"]  # nobody gives everything the worst rating
+            elif _looks_like_counts(sample[at]):
+                raise columns.perhaps(at, "rating", ", or a count of plays or visits")
+        columns.roles |= placed
 
 
-def ratings_layout(columns: str | None) -> Layout:
-    """Read `--columns`: every column in order, or `role=column` for some of them."""
-    parts = [part.strip() for part in columns.split(",")] if columns else []
-    by_name = all("=" in part for part in parts)
-    pairs = [
-        part.split("=", 1) if by_name else [part, str(at + 1)]
-        for at, part in enumerate(parts)
-        if part not in ("-", "_", "")
-    ]
-    told = {role.strip().lower(): name.strip() for role, name in pairs}
-    if len(told) < len(pairs) or not set(told) <= set(RATINGS_NAMES):
-        rule = "must name user, item, rating and timestamp once at most, and any other column -"
-        raise InvalidField("--columns", columns, rule)
-    return Layout(RATINGS_NAMES, ("user", "item"), told, complete=not by_name)
+def _looks_like_counts(cells: list[str]) -> bool:
+    """Most counts are small and a few are large. Ratings gather in the middle or at the top."""
+    counts = [int(cell[:18]) for cell in cells if re.fullmatch("[0-9]+", cell)]
+    if len(counts) < max(len(cells), 3) or max(counts) == 1:
+        return False
+    return statistics.median(counts) <= max(counts) / 4
 
 
-def ratings_roles(table: Table, layout: Layout) -> Roles:
-    roles = layout.roles(table)
-    if not layout.complete:
-        roles |= _timestamp(table, roles) if "timestamp" not in layout.told else {}
-        roles |= _clock(table, roles)
-        roles |= {} if table.header else _by_place(table, roles, layout)
-    for role in layout.required:
-        if role not in roles:
-            raise doubt(table, f"has no column that is known to be the {role}", role)
-    if not (layout.complete or "rating" in roles or "rating" in layout.told):
-        _check_no_rating(table, roles)
-    if len(set(roles.values())) < len(roles):
-        raise ValueError("cannot have one column in two roles; check --columns")
-    return roles
-
-
-def doubt(table: Table, what: str, role: str) -> ValueError:
-    titles = ", ".join(table.title(at) for at in range(len(table.sample))[:12])
-    return ValueError(
-        f"{what} (it has {titles}); pass --columns {role}=NAME or {role}=NUMBER, "
-        "or name all in order, such as --columns user,item,-,rating,timestamp"
-    )
-
-
-def key(name: str) -> str:
-    """`User-ID`, `userId`, `user_id:token` and `User ID (hashed)` are one name."""
-    return re.sub(r"[\W_]", "", re.sub(r"(?<=.)(:.*|\(.*\)|\[.*\])$", "", name)).casefold()
-
-
-def _best_name(names: list[str], keys: list[str]) -> str | None:
-    """A known name, or else the only one that ends in a known id: `hashed_user_id`."""
-    ids = tuple(name for name in names if name.endswith(("id", "sku")) and len(name) > 5)
-    ending = [key for key in keys if key.endswith(ids)]
-    return next((name for name in names if name in keys), ending[0] if len(ending) == 1 else None)
-
-
-def _timestamp(table: Table, roles: Roles) -> Roles:
-    """Find the times by their look, unless the header names a column that looks right."""
-    named = table.sample[roles["timestamp"]] if "timestamp" in roles else []
-    if mostly(times.looks_like_time, named):
-        return {}
-    free = [at for at in range(len(table.sample)) if at not in roles.values()]
-    dates = [at for at in free if mostly(times.looks_like_time, table.sample[at])]
-    numbers = [at for at in dates if mostly(is_number, table.sample[at])]  # these may be ids
-    if names := table.header:
-        dates = [at for at in dates if at not in numbers or not _AN_ID.search(key(names[at]))]
-        if len(dates) == 1 and dates[0] in numbers and not _A_TIME.search(names[dates[0]]):
-            raise _perhaps(table, dates[0], "timestamp")
-    elif len(table.sample) < 4 or len(dates) > 1:
-        dates = [at for at in dates if at not in numbers or at >= 2]
-    if len(dates) + mostly(is_number, named) > 1:
-        raise doubt(table, "has several columns of times", "timestamp")
-    return {"timestamp": dates[0]} if dates else {}
-
-
-def _clock(table: Table, roles: Roles) -> Roles:
-    """The time of day, where it has a column of its own beside the date."""
-    if "timestamp" not in roles or any(":" in cell for cell in table.sample[roles["timestamp"]]):
-        return {}
-    free = [at for at in range(len(table.sample)) if at not in roles.values()]
-    clocks = [at for at in free if mostly(times.is_clock, table.sample[at])]
-    clocks = [at for at in clocks if not _A_DURATION.search(table.title(at))]
-    return {"clock": clocks[0]} if len(clocks) == 1 else {}
-
-
-def _by_place(table: Table, roles: Roles, layout: Layout) -> Roles:
-    """With no header, what is left must be the user, the item and perhaps the rating."""
-    free = [at for at, cells in enumerate(table.sample) if cells and at not in roles.values()]
-    wanted = [role for role in ("user", "item", "rating") if role not in layout.told]
-    if len(free) == 4 and not roles and len(set(table.sample[3])) > len(set(table.sample[2])):
-        wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
-    if len(free) > len(wanted) + list(layout.told.values()).count("") and wanted:
-        raise doubt(table, f"has {len(table.sample)} columns and no header", wanted[0])
-    return dict(zip(wanted, free, strict=False))
-
-
-def _check_no_rating(table: Table, roles: Roles) -> None:
-    """Ratings that were taken for views would count every dislike as a like."""
-    for at, name in enumerate(table.header or ()):
-        numeric = mostly(is_number, table.sample[at])
-        if numeric and at not in roles.values() and _A_RATING.search(key(name)):
-            raise _perhaps(table, at, "rating")
-
-
-def _perhaps(table: Table, column: int, role: str) -> ValueError:
-    return ValueError(
-        f"has a column {table.title(column)} that may be the {role}; pass "
-        f"--columns {role}={column + 1} if it is, or --columns {role}= if there is none"
-    )
-
-
-def _find(table: Table, name: str) -> int:
-    keys = [key(title) for title in table.header or ()]
-    if name in (table.header or ()):
-        return (table.header or []).index(name)
+def _find(table: Table, role: str, name: str) -> int | None:
+    header = table.header or []
+    if not name:
+        return None
+    if name in header:
+        return header.index(name)
     if name.isdecimal() and 1 <= int(name) <= len(table.sample):
         return int(name) - 1
-    if key(name) in keys:
+    if key(name) in (keys := list(map(key, header))):
         return keys.index(key(name))
-    raise doubt(table, f"has no column {name!r}", "user")
+    raise Doubt(f"has no column {name!r}", role)
 
 
 def _fills(row: Row, width: int) -> bool:
@@ -232,4 +123,4 @@ def _fills(row: Row, width: int) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or times.looks_like_time(cell)
+    return is_number(cell) or times.is_moment(cell)

@@ -8,6 +8,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +17,44 @@ from .values import quoted
 Row = list[str]
 # Given a file's first rows: how many come before the data, and the header if there is one.
 FindHeader = Callable[[list[Row]], tuple[int, Row | None]]
+Scan = tuple[Row | None, list[str], str]  # the header, SQL for each cell, and the rest of a SELECT
 
 LINE_BYTES = 2_000_000
 SEPARATORS = ("::", "\t", ";", "|", ",")
 SPARE = 2  # cells read past the end of a row, to see that there are none
 _UNIT = "\x1f"  # stands in for a separator of two characters
+_FENCE = re.compile(rb"(?m)^(```|~~~)\w* *$")
+_NEAR_END = 4096  # bytes
 
 
-def scan(path: Path, lines: list[str], find_header: FindHeader) -> tuple[str, int, Row | None]:
-    """Return SQL for the columns `f0`, `f1`, ..., how many there should be, and the header."""
+def scan(path: Path, lines: list[str], find_header: FindHeader) -> Scan:
     separator = _separator(lines, find_header)
-    quote = '"' if separator != "::" and _quotes_pair_up(path, separator) else ""
-    rows = _split(lines, separator, quote)
+    escape = "" if separator == "::" else _escape(path, separator)
+    quote = '"' if escape else ""
+    rows = _split(lines, separator, escape)
     skip, header = find_header(rows)
     width = len(header) if header else usual_width(rows)
     if separator == " ":
         _squeeze_spaces(path)
     _blank_out(path, sum(1 + "".join(row).count("\n") for row in rows[:skip]))
-    columns = ", ".join(f"'f{at}': 'VARCHAR'" for at in range(width + SPARE))
-    sql = f"""read_csv({quoted(path)}, auto_detect = false, header = false, columns = {{{columns}}},
-        delim = {quoted(separator)}, quote = '{quote}', escape = '{quote}', null_padding = true,
-        strict_mode = false, parallel = {not quote}, max_line_size = {LINE_BYTES})"""
-    return sql, width, header
+    names = [f"f{at}" for at in range(width + SPARE)]
+    spare = " OR ".join(f"trim({name}) <> ''" for name in names[width:])
+    rest = f"""CASE WHEN {spare} THEN 'has too many cells' END AS overflow
+        FROM read_csv({quoted(path)}, auto_detect = false, header = false,
+        columns = {dict.fromkeys(names, "VARCHAR")}, delim = {quoted(separator)},
+        quote = '{quote}', escape = '{escape}', null_padding = true, strict_mode = false,
+        parallel = {not quote}, max_line_size = {LINE_BYTES})"""
+    return header, names[:width], rest
+
+
+def blank_out_fences(path: Path) -> None:
+    """Text that was copied from Markdown has a fence above and below it."""
+    with path.open("r+b") as file:
+        for start in (0, max(path.stat().st_size - _NEAR_END, 0)):
+            file.seek(start)
+            block = _FENCE.sub(lambda fence: b"\n" * len(fence[0]), file.read(_NEAR_END))
+            file.seek(start)
+            file.write(block)
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -64,37 +81,41 @@ def _separator(lines: list[str], find_header: FindHeader) -> str:
     return best if fits[best][0] >= 0.5 or fit(" ")[0] < 0.9 else " "
 
 
-def _quotes_pair_up(path: Path, separator: str) -> bool:
-    """A quote that is never closed would silently swallow the rows after it."""
+def _escape(path: Path, separator: str) -> str:
+    """What goes before a quote inside quotes, or nothing if quotes are just text.
+
+    The whole file is checked: a quote that is never closed would swallow the rows after it.
+    """
     with path.open(encoding="utf_8") as file:
         if not any('"' in block for block in iter(lambda: file.read(LINE_BYTES), "")):
-            return False
-        file.seek(0)
-        padding = re.compile(rf'" +(?={re.escape(separator)}|$)')
-        lines = (padding.sub('"', line) if '" ' in line else line for line in file)
-        rows, done = _reader(lines, separator, strict=True), 0
-        try:
-            for _ in rows:
-                done = rows.line_num
-        except csv.Error:
-            if separator in ",;":  # elsewhere, quotes are often just text
-                raise ValueError(f"has a stray quote on line {done + 1}; remove it") from None
-            return False
-    return True
+            return ""
+        padding, done = re.compile(rf'" +(?={re.escape(separator)}|$)'), 0
+        for escape in '"\\':
+            file.seek(0)
+            lines = (padding.sub('"', line) if '" ' in line else line for line in file)
+            rows = _reader(lines, separator, escape, strict=True)
+            with suppress(csv.Error):
+                for _ in rows:
+                    done = max(done, rows.line_num)
+                return escape
+    if separator in ",;":  # elsewhere, quotes are often just text
+        raise ValueError(f"has a stray quote on line {done + 1}; remove it")
+    return ""
 
 
-def _split(lines: list[str], separator: str, quote: str) -> list[Row]:
+def _split(lines: list[str], separator: str, escape: str) -> list[Row]:
     if separator == " ":
         lines = [line.strip() for line in lines]
     if separator == "::":
-        lines, separator, quote = [line.replace("::", _UNIT) for line in lines], _UNIT, ""
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    rows = _reader((line + "\n" for line in lines), separator, quoting=quoting)
+        lines, separator, escape = [line.replace("::", _UNIT) for line in lines], _UNIT, ""
+    rows = _reader((line + "\n" for line in lines), separator, escape)
     return [[cell.strip(" \t\xa0") for cell in row] for row in rows]
 
 
-def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
+def _reader(lines: Iterable[str], separator: str, escape: str, **dialect: Any) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+    dialect["quoting"] = csv.QUOTE_MINIMAL if escape else csv.QUOTE_NONE
+    dialect["escapechar"] = escape.strip('"') or None
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, **dialect)
 
 

@@ -1,17 +1,79 @@
-"""The flags of every command that reads a file."""
+"""How to read a file, and the flags that say so on every command that reads one."""
 
-from typing import Annotated
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
+from typer import Argument, Option
 
-Source = Annotated[
-    str, typer.Argument(help="A ratings file, a MovieLens folder or zip, or a name: ml-100k.")
-]
-Columns = Annotated[
-    str | None,
-    typer.Option(help="Which column is which: user,item,-,timestamp or user=Kunde,item=3."),
-]
-DateOrder = Annotated[str | None, typer.Option(help="How to read 01/02/20: dmy, mdy or ymd.")]
+if TYPE_CHECKING:
+    from . import sources
+    from .ratings import RatingsFile
+
+Source = Annotated[str, Argument(help="A file or folder of events, or a name such as ml-100k.")]
 Items = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A catalogue: item, title, categories.")
+    str | None, Option(metavar="FILE", help="A catalogue: item, title, categories, attributes.")
 ]
+Text = str | None
+_WORTH = re.compile(r"=\s*-?[\d.]+\s*$")
+
+
+class Reading(NamedTuple):
+    """What the user has said about their files. The reader works out the rest."""
+
+    columns: Annotated[
+        Text, Option(help="Which column is which: user,item,-,timestamp or user=Kunde,kind=3.")
+    ] = None
+    kinds: Annotated[
+        Text, Option(help="The file's kinds, as 0=view,1=purchase; their worth, as purchase=10.")
+    ] = None
+    unrated: Annotated[Text, Option(help="The rating that means not rated, or none.")] = None
+    date_order: Annotated[Text, Option(help="How to read 01/02/20: dmy, mdy or ymd.")] = None
+    encoding: Annotated[Text, Option(help="Such as cp1252, if it is detected wrongly.")] = None
+    integer_ids: Annotated[bool, Option("--integer-ids", help="Read the id 17.0 as 17.")] = False
+
+    def ratings(self, source: str, chosen: dict[str, Any]) -> "RatingsFile":
+        """Read events under the `chosen` settings. A kind that these list keeps its spelling."""
+        from .ratings import read_ratings
+
+        kinds = [f"{kind}={kind}" for kind in dict(chosen.get("kinds") or ())]
+        how: dict[str, Any] = self._asdict() | {"kinds": ",".join([*kinds, self.kinds or ""])}
+        return read_ratings(source, scale=chosen.get("scale"), **how)
+
+    def items(self, source: "sources.Source", of: "RatingsFile | None" = None) -> dict[str, Any]:
+        from .catalogue import read_items
+
+        return read_items(source, encoding=self.encoding, integer_ids=self.integer_ids, of=of)
+
+    def inputs(self, source: str, items: str | None = None) -> list[Path]:
+        """Every file on disk that may be read for these two, such as a folder's `u.data`."""
+        from . import sources
+
+        return [path for given in (source, items) if given for path in sources.paths(given)]
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of `Reading`, which its parameter `reading` receives.
+
+    The setting `kinds` has the same flag, so pairs such as `purchase=10` are passed on to it.
+    """
+    own = dict(inspect.signature(command).parameters)
+    del own["reading"]
+    flags = inspect.signature(Reading).parameters
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        reading = Reading(**{name: options.pop(name) for name in flags})
+        if "kinds" in own:
+            pairs = (reading.kinds or "").split(",")
+            options["kinds"] = ",".join(filter(_WORTH.search, pairs)) or None
+            reading = reading._replace(kinds=",".join(p for p in pairs if not _WORTH.search(p)))
+        command(reading=reading, **options)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | flags).values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

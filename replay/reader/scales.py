@@ -4,12 +4,46 @@ import math
 
 import numpy as np
 
-from stream_rec.events.checks import Scale
+from stream_rec.events.checks import InvalidField, Scale
+from stream_rec.events.columns import is_number
 from stream_rec.settings import Settings
+
+from . import summary
+from .tables import Table
 
 USUAL_TOPS = (1, 5, 7, 10, 20, 100)
 STRAY_SHARE = 0.01
 STRAY_FROM = 20  # ratings: among fewer, none is rare
+
+
+def settle(table: Table, scale: Scale | None, unrated: str | None) -> Scale:
+    """Return the scale of the table `parsed`, and refuse the rows that are off it."""
+    if unrated not in (None, "none"):
+        if not is_number(str(unrated)):
+            raise InvalidField("--unrated", unrated, "must be a number, or none")
+        table.db.execute("UPDATE parsed SET rating = NULL WHERE rating = ?::DOUBLE", [unrated])
+    found = table.rows(
+        "SELECT round(rating, 2), count(*) FROM parsed "
+        "WHERE problem IS NULL AND rating IS NOT NULL GROUP BY 1 ORDER BY 1"
+    )
+    values, counts = np.array(found).reshape(-1, 2).T
+    if unrated is None and _lowest_stands_out(values, counts):
+        raise ValueError(
+            f"has the rating {values[0]:g} on {counts[0] / counts.sum():.0%} of its rated rows; "
+            f"pass --unrated {values[0]:g} if that means not rated, or --unrated none if it is "
+            "the worst rating"
+        )
+    low, high = scale = scale or infer(values, counts)
+    problem = f"has a rating off the scale {low:g} to {high:g}"
+    summary.refuse(table, [(f"rating NOT BETWEEN {low}::DOUBLE AND {high}::DOUBLE", problem)])
+    return scale
+
+
+def _lowest_stands_out(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Many sites write 0 or -1 for "not rated". It is then far commoner than the next rating."""
+    if len(values) < 2 or values[0] not in (0, -1) or values[1] <= 0 or values[-1] <= 1:
+        return False
+    return counts[0] > max(2 * counts[1], 3 * STRAY_SHARE * counts.sum())
 
 
 def infer(values: np.ndarray, counts: np.ndarray) -> Scale:

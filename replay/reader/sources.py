@@ -1,66 +1,81 @@
-"""From what the user typed to one plain file: unpacked, and in UTF-8 if it is text."""
+"""From what the user typed to plain files: unpacked, and in UTF-8 if they are text."""
 
 import bz2
-import codecs
+import calendar
+import csv
+import glob
 import gzip
+import itertools
 import lzma
 import os
+import re
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
 import zstandard
+from python_calamine import CalamineError, CalamineWorkbook
 
 from . import downloads
 
 Source = str | os.PathLike[str]
 File = Path | zipfile.Path
 
-RATINGS_NAMES = ("u.data", "ratings")
-CATALOGUE_NAMES = ("u.item", "movies", "items")
-PARQUET_MAGIC = b"PAR1"
+# The names by which a folder's files, or a workbook's sheets, are told apart.
+EVENTS = ("u.data", "ratings", "events", "interactions")
+CATALOGUE = ("u.item", "movies", "items", "products")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_DAMAGED = (
-    EOFError,
-    gzip.BadGzipFile,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    zstandard.ZstdError,
-)
-# From the stand-in that "surrogateescape" leaves for a byte, to that byte's character.
-_WINDOWS_1252 = {
-    0xDC00 + b: bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(128, 256)
-}
-_BLOCK = 1 << 20
+_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+# What differs between the names of one export's parts: a date, a number or a hash.
+_SERIAL = re.compile(rf"(?i)[\da-f]*\d[\da-f]*|{'|'.join(calendar.month_abbr[1:])}")
+_IN_USE: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "prefer_superset": True}
+_BLOCK = 1 << 22
 
 
-def locate(source: Source, names: tuple[str, ...]) -> File:
-    """The file itself, or the one in a folder or zip that has one of the `names`."""
+def locate(source: Source, names: tuple[str, ...]) -> list[File]:
+    """The file itself. In a folder or zip: the one with one of the `names`, or a series."""
     files = _files(source)
-    if found := _named(files, names) or (files[0] if len(files) == 1 else None):
-        return found
-    if any(file.name in ("workbook.xml", "content.xml") for file in files):
-        raise ValueError(f"{source} is a spreadsheet; save it as CSV")
-    raise ValueError(f"{source} holds no file named {' or '.join(names)}; pass the file itself")
+    if len(files) == 1 or not _path(source).exists():
+        return files
+    named = [file for name in names for file in files if _is_named(file.name, (name,))]
+    named = [file for file in named if file.name == named[0].name]
+    others = [file for file in files if not _is_named(file.name, EVENTS + CATALOGUE)]
+    patterns = [_SERIAL.sub("", file.name) for file in others]
+    series = {pattern for pattern in patterns if patterns.count(pattern) > 1}
+    if not named and len(series) == 1 and names == EVENTS:
+        return [file for file, pattern in zip(others, patterns, strict=True) if pattern in series]
+    if not named:
+        raise ValueError(
+            f"{source} holds no file named {' or '.join(names)}, and no one series of files; "
+            "pass the file itself, or a pattern in quotes such as 'logs/*.csv'"
+        )
+    return named
 
 
 def has_catalogue(source: Source) -> bool:
     files = _files(source)
-    return len(files) > 1 and _named(files, CATALOGUE_NAMES) is not None
+    return len(files) > 1 and any(_is_named(file.name, CATALOGUE) for file in files)
 
 
-def unpack(file: File, folder: Path) -> Path:
-    """Copy the file into `folder`, decompressed."""
-    plain = folder / "plain"
+def paths(source: Source) -> list[Path]:
+    """The files on disk that a source stands for: its events and its catalogue."""
+    files = locate(source, CATALOGUE) if has_catalogue(source) else []
+    with suppress(ValueError):  # reading will say what is missing
+        files += locate(source, EVENTS)
+    return [file if isinstance(file, Path) else _path(source) for file in files]
+
+
+def unpack(file: File, plain: Path) -> None:
     try:
         with file.open("rb") as raw, plain.open("wb") as out:
             start = raw.peek(8)  # type: ignore[attr-defined]
@@ -69,30 +84,46 @@ def unpack(file: File, folder: Path) -> Path:
                 out.writelines(_zstd_blocks(raw))
             else:
                 shutil.copyfileobj(openers[0](raw) if openers else raw, out, _BLOCK)
-    except (*_DAMAGED, RuntimeError) as error:  # RuntimeError: a zip with a password
+    except (*_DAMAGED, zstandard.ZstdError, RuntimeError) as error:  # the last: it has a password
         raise ValueError(f"cannot be unpacked ({error})") from None
-    return plain
 
 
-def to_utf8(path: Path) -> bool:
-    """Rewrite a text file in UTF-8 with one kind of line end. Return whether it was Unicode.
-
-    Bytes that are not UTF-8 are Windows-1252, which includes Latin-1. This is a rule, where an
-    encoding detector would guess: on short ids, it takes sound UTF-8 for something else.
-    """
+def to_utf8(path: Path, encoding: str | None) -> str | None:
+    """Rewrite a text file in UTF-8 with one kind of line end. Return its encoding, if it tells."""
     with path.open("rb") as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    encoding, errors = ("utf_16", "replace") if wide else ("utf_8_sig", "surrogateescape")
-    copy, unicode = path.with_suffix(".utf8"), True
-    with path.open(encoding=encoding, errors=errors) as text, copy.open("wb") as out:
-        while block := text.read(_BLOCK):
-            try:
-                out.write(block.encode())
-            except UnicodeEncodeError:
-                out.write(block.translate(_WINDOWS_1252).encode())
-                unicode = False
-    copy.replace(path)
-    return unicode
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        first = next(blocks, b"")
+        sample = next((b for b in itertools.chain([first], blocks) if not b.isascii()), first)
+    encoding = encoding or chardet.detect(sample, max_bytes=3 * _BLOCK, **_IN_USE)["encoding"]
+    if encoding is None:
+        raise ValueError("is not text, Parquet or a workbook; if it is text, pass --encoding")
+    try:
+        with path.open(encoding=encoding) as text, path.with_suffix(".utf8").open("wb") as out:
+            out.write(text.read(1).strip("\ufeff").encode())
+            out.writelines(map(str.encode, iter(lambda: text.read(_BLOCK), "")))
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(f"cannot be read as {encoding} ({error}); pass --encoding") from None
+    path.with_suffix(".utf8").replace(path)
+    return None if sample.isascii() or encoding.lower().startswith("utf") else encoding
+
+
+def workbook_to_csv(path: Path, names: tuple[str, ...]) -> list[str]:
+    """Rewrite a workbook as CSV, and return the names of the sheets that were used.
+
+    These are the sheet with one of the `names`, or else the longest, and all that start like it.
+    """
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    except CalamineError as error:
+        raise ValueError(f"is not a workbook that can be read ({error})") from None
+    main = max(sheets, key=lambda name: (_is_named(name, names), len(sheets[name])))
+    used = [name for name, rows in sheets.items() if rows[:1] == sheets[main][:1]]
+    with path.open("w", encoding="utf_8", newline="") as out:
+        for row in sheets[main][:1] + [row for name in used for row in sheets[name][1:]]:
+            csv.writer(out).writerow(f"{c:.15G}" if isinstance(c, float) else c for c in row)
+    return used
 
 
 def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
@@ -106,17 +137,25 @@ def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
         raise EOFError("the file ended too soon")
 
 
-def _files(source: Source) -> list[File]:
+def _path(source: Source) -> Path:
     path = Path(source).expanduser()
-    if not path.exists() and source in downloads.ARCHIVES:
-        path = downloads.fetch(str(source))
+    is_name = source in downloads.ARCHIVES and not path.exists()
+    return downloads.fetch(str(source)) if is_name else path
+
+
+def _files(source: Source) -> list[File]:
+    path = _path(source)
     if not path.exists():
+        if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
+            return [Path(match) for match in matches]
         names = ", ".join(downloads.ARCHIVES)
         raise FileNotFoundError(f"{source} is no file or folder, nor one of the names {names}")
     if path.is_dir():
         return list(_inside(path))
     if path.is_file() and zipfile.is_zipfile(path):
-        return list(_inside(zipfile.Path(path)))
+        files = list(_inside(zipfile.Path(path)))
+        is_workbook = any(file.name in ("workbook.xml", "content.xml") for file in files)
+        return [path] if is_workbook else files
     if path.suffix == ".zip":
         raise ValueError(f"{source} is not a whole zip file")
     return [path]
@@ -131,6 +170,6 @@ def _inside(folder: File, depth: int = 1) -> Iterator[File]:
             yield from _inside(entry, depth - 1)
 
 
-def _named(files: list[File], names: tuple[str, ...]) -> File | None:
-    found = [f for f in files if any(f"{f.name.lower()}.".startswith(f"{n}.") for n in names)]
-    return found[0] if len(found) == 1 else None
+def _is_named(name: str, names: tuple[str, ...]) -> bool:
+    """`ratings.csv.gz` is named `ratings`, but `ratings.2024-01.csv` is one of a series."""
+    return any(re.fullmatch(rf"{re.escape(n)}(\.[a-z]\w*)*", name.lower()) for n in names)

@@ -4,45 +4,61 @@ Cells stay text, so that no id is ever mistaken for a number.
 """
 
 import csv
+import mmap
 import os
 import re
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import msgspec
+
+from stream_rec.events.columns import SAMPLE_ROWS, Doubt
 
 from . import delimited, sources
-from .delimited import LINE_BYTES, FindHeader, Row
+from .delimited import LINE_BYTES, FindHeader, Row, Scan
 from .values import quoted
 
-SAMPLE_ROWS = 1_000
 MEMORY = "1GB"  # beyond which DuckDB sorts on disk
 THREADS = min(os.cpu_count() or 1, 4)  # each needs its share of that memory
-_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")  # a twelfth of random bytes, and rare in text
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 class Table:
-    """One file's cells, in a database of its own that lasts as long as this object."""
+    """A source's cells, in a database of its own that lasts as long as this object."""
 
-    def __init__(self, file: sources.File, find_header: FindHeader) -> None:
-        self.name = file.name
+    def __init__(
+        self,
+        source: sources.Source,
+        names: tuple[str, ...],
+        find_header: FindHeader,
+        encoding: str | None,
+    ) -> None:
+        self._names, self._find_header, self._encoding = names, find_header, encoding
         self.header: Row | None = None
-        self.unicode = True
-        self._folder = tempfile.mkdtemp(prefix="stream-rec-")
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        self.db = _connect(self._folder)
+        self.sample: list[list[str]] = []
+        self.encodings: set[str] = set()  # other than Unicode
+        self._path = Path(tempfile.mkdtemp(prefix="stream-rec-"), "plain")
+        weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
+        self.db = _connect(str(self._path.parent))
+        files = sources.locate(source, names)
+        if files[1:]:
+            self._join(files)
+        else:
+            self.name = files[0].name
+            with self.named_errors():
+                if not (scan := self._scan(files[0])):
+                    raise ValueError("is empty")
+                self.header, cells, rest = scan
+                self.db.execute(f"CREATE VIEW cells AS {_select(dict(enumerate(cells)), rest)}")
         with self.named_errors():
-            self.path = sources.unpack(file, Path(self._folder))
-            self.db.execute(f"CREATE VIEW cells AS {self._select(find_header)}")
             sample = self.rows(f"SELECT * EXCLUDE overflow FROM cells LIMIT {SAMPLE_ROWS}")
-            self.sample = [
-                [cell for cell in column if cell] for column in zip(*sample, strict=True)
-            ]
+            self.sample = [list(filter(None, column)) for column in zip(*sample, strict=True)]
             if not any(self.sample):
                 raise ValueError("holds no rows")
 
@@ -54,9 +70,8 @@ class Table:
         query = f"SELECT c{column} FROM cells WHERE c{column} IS NOT NULL LIMIT {SAMPLE_ROWS}"
         return self.sample[column] or [cell for (cell,) in self.rows(query)]
 
-    def title(self, column: int) -> str:
-        named = self.header and self.header[column]
-        return repr(named[:40]) if named else f"column {column + 1}"
+    def close_files(self) -> None:
+        self._path.unlink()
 
     @contextmanager
     def named_errors(self) -> Iterator[None]:
@@ -64,55 +79,103 @@ class Table:
         try:
             yield
         except (duckdb.Error, csv.Error) as error:
-            cause = str(error).splitlines()[0].replace(self._folder, "")
+            cause = str(error).splitlines()[0].replace(str(self._path.parent), "")
             raise ValueError(f"{self.name} cannot be read ({cause})") from None
+        except Doubt as doubt:
+            raise ValueError(f"{self.name} {doubt}{self._way_out(doubt)}") from None
         except ValueError as error:
             raise ValueError(f"{self.name} {error}") from None
 
-    def _select(self, find_header: FindHeader) -> str:
-        with self.path.open("rb") as file:
-            if file.read(4) == sources.PARQUET_MAGIC:
-                return self._parquet()
-        self.unicode = sources.to_utf8(self.path)
-        with self.path.open(encoding="utf_8") as file:
-            head = file.read(LINE_BYTES // 10) + file.readline(LINE_BYTES)
-        if not head.strip() or len(_CONTROL.findall(head)) > len(head) / 20:
-            raise ValueError("is not CSV, JSON Lines or Parquet" if head.strip() else "is empty")
-        if re.match(r'((#|//|```).*\n|\s)*(\[\s*)?\{\s*"', head):
+    def _way_out(self, doubt: Doubt) -> str:
+        flag = f"--columns {doubt.role}="
+        if doubt.column is not None:
+            cure = doubt.cure or f"pass {flag}{doubt.column + 1} if it is"
+            return f"; {cure}, or pass {flag} to read the file with no {doubt.role}"
+        has = (
+            f" (it has {', '.join(repr(n[:40]) for n in self.header[:12])})" if self.header else ""
+        )
+        in_order = "or name all in order, such as --columns user,item,-,rating,timestamp"
+        return f"{has}; pass {flag}NAME or {flag}NUMBER, {in_order}"
+
+    def _join(self, files: list[sources.File]) -> None:
+        """Put a series of files in one table. Columns go by name, and a file may lack some."""
+        self.db.execute("CREATE TABLE cells (overflow VARCHAR)")
+        seen: list[Any] = []
+        for file in files:
+            self.name = file.name
+            with self.named_errors():
+                if not (scan := self._scan(file)):
+                    continue
+                header, cells, rest = scan
+                titles = header or range(len(cells))
+                new = [title for title in titles if title not in seen]
+                if (new and not set(seen) <= set(titles)) or len(set(titles)) < len(titles):
+                    raise ValueError("has other columns than the files before it")
+                for at in range(len(seen), len(seen := seen + new)):
+                    self.db.execute(f"ALTER TABLE cells ADD c{at} VARCHAR")
+                placed = dict(zip(map(seen.index, titles), cells, strict=True))
+                self.db.execute(f"INSERT INTO cells BY NAME {_select(placed, rest)}")
+                self.header = header and seen
+        self.name = f"{files[0].name} to {files[-1].name} ({len(files):,} files)"
+
+    def _scan(self, file: sources.File) -> Scan | None:
+        sources.unpack(file, self._path)
+        with self._path.open("rb") as raw:
+            magic, encoding = raw.read(4), self._encoding
+        if magic == b"PAR1":
+            return self._parquet()
+        if magic in _WORKBOOK_MAGIC:
+            sheets, encoding = sources.workbook_to_csv(self._path, self._names), "utf_8"
+            self.name += f" (sheet {', '.join(map(repr, sheets))})"
+        self.encodings |= set(filter(None, [sources.to_utf8(self._path, encoding)]))
+        delimited.blank_out_fences(self._path)
+        with self._path.open(encoding="utf_8") as text:
+            head = text.read(LINE_BYTES // 10) + text.readline(LINE_BYTES)
+        if re.match(r'((#|//).*\n|\s)*(\[\s*)?\{\s*"', head):
             return self._json()
-        return self._delimited(head.split("\n")[:SAMPLE_ROWS], find_header)
+        if not head.strip():
+            return None
+        return delimited.scan(self._path, head.split("\n")[:SAMPLE_ROWS], self._find_header)
 
-    def _parquet(self) -> str:
-        scan = f"read_parquet({quoted(self.path)})"
+    def _parquet(self) -> Scan:
+        scan = f"read_parquet({quoted(self._path)})"
         described = self.rows(f"DESCRIBE FROM {scan}")
-        self.header = [name for name, *_ in described]
         cells = [_as_text(f"#{at + 1}", kind) for at, (_, kind, *_) in enumerate(described)]
-        return _cells(cells, scan)
+        return [name for name, *_ in described], cells, f"NULL::VARCHAR AS overflow FROM {scan}"
 
-    def _json(self) -> str:
-        with self.path.open("rb") as file:
+    def _json(self) -> Scan:
+        self._unwrap()
+        with self._path.open("rb") as file:
             start = file.read(4096).lstrip()
         one_a_line = not start.startswith((b"[", b"{\n"))
         form = "'newline_delimited', ignore_errors = true" if one_a_line else "'auto'"
-        scan = f"read_json_objects({quoted(self.path)}, format = {form})"
+        scan = f"read_json_objects({quoted(self._path)}, format = {form})"
         keys = self.rows(  # of every row: the first rating may follow a million views
             f"SELECT DISTINCT unnest(json_keys(json)) AS key FROM {scan} ORDER BY key LIMIT 1000"
         )
-        self.header = [key for (key,) in keys]
-        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in self.header]
+        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for (key,) in keys]
         cells = [f"own_id(json ->> {quoted(pointer)})" for pointer in pointers]
-        return _cells(cells, scan, overflow="CASE WHEN json IS NULL THEN 'is not JSON' END")
+        rest = f"CASE WHEN json IS NULL THEN 'is not JSON' END AS overflow FROM {scan}"
+        return [key for (key,) in keys], cells, rest
 
-    def _delimited(self, lines: list[str], find_header: FindHeader) -> str:
-        scan, width, self.header = delimited.scan(self.path, lines, find_header)
-        names = [f"f{at}" for at in range(width + delimited.SPARE)]
-        spare = " OR ".join(f"trim({name}) <> ''" for name in names[width:])
-        return _cells(names[:width], scan, f"CASE WHEN {spare} THEN 'has too many cells' END")
+    def _unwrap(self) -> None:
+        """A file that is one object, such as `{"products": [...]}`, stands for its longest list."""
+        rows = None
+        with self._path.open("r+b") as file, suppress(ValueError, RecursionError):
+            body: Any = mmap.mmap(file.fileno(), 0)
+            while not rows:
+                fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+                if self._find_header([list(fields)])[1]:  # the object is a row itself
+                    break
+                body = bytes(max(fields.values(), key=len))
+                rows = re.match(rb"\[\s*\{", body)
+        if rows:
+            self._path.write_bytes(body)
 
 
-def _cells(cells: list[str], scan: str, overflow: str = "NULL::VARCHAR") -> str:
-    named = [f"nullif(trimmed({cell}), '') AS c{at}" for at, cell in enumerate(cells)]
-    return f"SELECT {', '.join([*named, f'{overflow} AS overflow'])} FROM {scan}"
+def _select(cells: dict[int, str], rest: str) -> str:
+    named = [f"nullif(trimmed({cell}), '') AS c{at}" for at, cell in cells.items()]
+    return f"SELECT {', '.join([*named, rest])}"
 
 
 def _as_text(column: str, kind: str) -> str:

@@ -1,24 +1,9 @@
 """SQL that reads a cell as an id or a number, and says why if it cannot."""
 
-import re
-from collections.abc import Callable
-
 from stream_rec.events import limits
+from stream_rec.events.columns import NOTHING
 
 Problem = tuple[str, str]  # a condition on a row, and the reason to refuse it
-
-# What databases, R, pandas and spreadsheets write for an empty cell.
-NOTHING = ("NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", "(null)", "-")
-
-
-def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
-    """Whether a sample of a column passes the test, give or take a few bad rows."""
-    filled = [cell for cell in cells if cell not in NOTHING]
-    return sum(1 for cell in filled if test(cell)) > 0.7 * len(filled)
-
-
-def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+−]?\d*[.,]?\d+([eE][-+]?\d+)?", cell) is not None
 
 
 def quoted(text: object) -> str:
@@ -31,12 +16,12 @@ def present(cell: str, *more: str) -> str:
     return f"CASE WHEN {_starts_with_digit(cell)} OR {cell} NOT IN ({nothing}) THEN {cell} END"
 
 
-def identifier(cell: str) -> str:
+def identifier(cell: str, integer: bool) -> str:
     """Some exports write `="007"` to keep a spreadsheet from dropping the zeros."""
     plain = f"""CASE WHEN {cell} LIKE '="%"' THEN nullif({cell}[3:-2], '') ELSE {cell} END"""
-    return (
-        f"CASE WHEN {_starts_with_digit(cell)} THEN {cell} ELSE {present(plain, 'nan', 'NaN')} END"
-    )
+    digits = rf"regexp_replace({cell}, '^(\d+)[.,]0+$', '\1')" if integer else cell
+    other = present(plain, "nan", "NaN")
+    return f"CASE WHEN {_starts_with_digit(cell)} THEN {digits} ELSE {other} END"
 
 
 def id_problems(role: str) -> list[Problem]:
@@ -66,4 +51,4 @@ def _starts_with_digit(cell: str) -> str:
 def first_problem(problems: list[Problem]) -> str:
     """The reason that goes with the first condition that holds, or NULL."""
     cases = " ".join(f"WHEN {condition} THEN {quoted(reason)}" for condition, reason in problems)
-    return f"coalesce(overflow, CASE {cases} END)"
+    return f"CASE {cases} END"

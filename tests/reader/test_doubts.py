@@ -166,7 +166,8 @@ def test_damaged_files_are_read_or_refused_but_never_crash(read):
 
 
 def test_summary_says_what_was_understood_and_escapes_it(read, capsys):
-    read("userId,movieId,stars,date,\x1b[2J'); --\n1,2,8,2020-01-15,x\n1,\x1b[31m,?,2020-01-16,x\n")
+    rows = "1,2,8,2020-01-15,x\n" * 15 + "1,\x1b[31m,?,2020-01-16,x\n"
+    read("userId,movieId,stars,date,\x1b[2J'); --\n" + rows)
     said = capsys.readouterr().err
     assert "user = 'userId', item = 'movieId', rating = 'stars', timestamp = 'date'" in said
     assert "0 to 10, inferred" in said and "2020-01-15 to 2020-01-15" in said

@@ -150,8 +150,8 @@ def test_date_and_time_of_day_in_two_columns_are_joined(tmp_path):
 
 
 def test_clicks_are_views_and_rows_of_one_moment_keep_their_order(tmp_path):
-    rows = "".join(f"ann,{item},2020-01-15,2\n" for item in "cabac")
-    data = read(tmp_path, "visitorid,sku,day,quantity\n" + rows)
+    rows = "".join(f"ann,{item},2020-01-15,2.99\n" for item in "cabac")
+    data = read(tmp_path, "visitorid,sku,day,price\n" + rows)
     assert not data.rated
     assert [item for _, item, rating, _ in events(data) if math.isnan(rating)] == list("cabac")
 
