@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_rec.commands.options import Json, with_settings
+from stream_rec.progress import progress_bar
 from stream_rec.settings import Settings
 
 from .reader import options
@@ -38,7 +39,7 @@ def replay(
     data = reading.ratings(source, chosen)
     frame = reading.items(items, data) if items else None
     titles = reading.items(data.catalogue) if save and data.catalogue and not items else None
-    with terminal.progress_bar() as progress:
+    with progress_bar() as progress:
         result = evaluate.replay(
             data,
             n=n,

@@ -10,6 +10,7 @@ import typer
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
+from stream_rec.progress import progress_bar
 from stream_rec.verbs import Entry, Verbs
 
 from . import terminal
@@ -35,7 +36,7 @@ def demo(
         "invented films,\nwith planted tastes, series, trends and drift.",
         flush=True,
     )
-    with terminal.progress_bar() as progress:
+    with progress_bar() as progress:
         result = replay(stream, items=catalogue(SHAPE), every=EVERY, progress=progress)
     terminal.print_scores(result)
     _one_more_rating(result.model, _newcomer(stream), int(stream["timestamp"][-1]))

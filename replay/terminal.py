@@ -1,46 +1,11 @@
-"""A replay's progress and its table, on a terminal."""
-
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+"""A replay's table, on a terminal."""
 
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from .report.page import figure
 from .results import Result
-
-_REDRAW_SECONDS = 0.1
-_LOG_SECONDS = 10
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """A bar on stderr, or a line now and then if that is a log."""
-    console = Console(stderr=True, highlight=False)
-    live = console.is_terminal
-    pause = _REDRAW_SECONDS if live else _LOG_SECONDS
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=console, transient=True, auto_refresh=False, disable=not live)
-    task, due = bar.add_task("Replaying", total=None), 0.0
-
-    def advance(done: int, total: int) -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            due = now + pause
-            bar.update(task, completed=done, total=total, refresh=live)
-            if not live:
-                console.print(f"Replaying: {done / total:.0%} of {total:,} events")
-
-    if live:
-        bar.start()
-    try:
-        yield advance
-    finally:
-        if live:
-            bar.stop()
 
 
 def print_scores(result: Result) -> None:
