@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stream_rec.events import Event, checks, frames, schema
+from stream_rec.events import Event, checks, frames
 from stream_rec.events.checks import Id
+from stream_rec.events.clock import Clock
 from stream_rec.ranking.answers import Answers
 from stream_rec.ranking.training import Retrain
 from stream_rec.runtime import training
@@ -76,17 +77,17 @@ class Recommender(Answers, Verbs):
             checks.check_id("user", user),
             checks.check_id("item", item),
             None if rating is None else checks.check_rating(rating, self.settings.scale),
-            time.time() if timestamp is None else checks.check_time(timestamp),
+            None if timestamp is None else checks.check_time(timestamp),
         )
-        return self._queue(event)
+        return self._queue(self._clock.dated(event, time.time()))
 
     def apply(self, events: Sequence[Event]) -> None:
         now = time.time()
         for event in events:
-            self._queue(schema.stamped(event, now))
+            self._queue(self._clock.dated(event, now))
 
     def learn_many(self, frame: Any) -> None:
-        ratings = frames.ratings(frame, self.settings.scale)
+        ratings = self._clock.dated_columns(frames.ratings(frame, self.settings.scale), time.time())
         self.flush()
         with self._lock.writing():
             self.core.learn_columns(ratings)
@@ -131,7 +132,7 @@ class Recommender(Answers, Verbs):
         super().__init__(core.ranker)
         self.core = core
         self._lock, self._training = ReadWriteLock(), threading.Lock()
-        self._waiting = []
+        self._clock, self._waiting = Clock(), []
         self._most_waiting = 1
 
     def _queue(self, event: Event) -> None:

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from stream_rec.events.schema import Event, stamped
+from stream_rec.events import Event
+from stream_rec.events.clock import Clock
 from stream_rec.serve.learning import Learner
 from stream_rec.storage.journal import Journal
 
@@ -15,6 +16,7 @@ class Writer:
     def __init__(self, journal: Journal, learner: Learner) -> None:
         self._journal, self._learner = journal, learner
         self._turn = asyncio.Lock()  # at the journal
+        self._clock = Clock()
         self._group: list[Event] = []
         self._commit: asyncio.Task[int] | None = None
         #: The position after the latest erasure.
@@ -25,7 +27,7 @@ class Writer:
         if self._learner.lag > MOST_LAG:
             await self._learner.until(lambda: self._learner.lag <= MOST_LAG)
         now = time.time()
-        self._group += (stamped(event, now) for event in events)
+        self._group += (self._clock.dated(event, now) for event in events)
         self._commit = self._commit or asyncio.create_task(self._commit_group(now))
         return await asyncio.shield(self._commit)
 

@@ -69,7 +69,6 @@ class Folder:
             self.core = model.core
             self.notes = Notes(earlier=self.core.engine.history.steps)
             self.date_blenders()
-            self.journal.create()
             self.save()
         for events in self.journal.recover(self.notes.position):
             self.core.apply(events, backlog=None)

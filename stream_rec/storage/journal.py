@@ -43,16 +43,9 @@ class Journal:
         """The position of the oldest event that is kept."""
         return min(self._starts(), default=self.end)
 
-    def create(self) -> None:
-        """Call before a folder's first snapshot: a snapshot with no journal counts as damage."""
-        if not self._starts():
-            self.begin_file()
-
     def recover(self, since: int) -> Iterator[list[Event]]:
         """Yield the events from position `since` on, and stand ready to append after them."""
         starts, acknowledged, rest = self._starts(), self._acknowledged(), b""
-        if not starts and acknowledged != since:
-            raise self._damaged("its files are gone")
         self.end = min([since, *starts])
         for start in starts:
             if rest or start != self.end:
@@ -70,6 +63,8 @@ class Journal:
         if self.end < (promised := max(since, acknowledged or 0)) or not torn:
             raise self._damaged(self._lost(promised, rest))
         if not starts:
+            if since and acknowledged is None:
+                log.warning("%s has no journal: its snapshot is taken for a backup", self._folder)
             self.begin_file()
         elif rest:
             self._set_aside(rest)

@@ -16,17 +16,12 @@ def reopened(folder, since=0):
     return journal, [event for events in journal.recover(since) for event in events]
 
 
-def new(folder):
-    Journal(folder).create()
-    return reopened(folder)[0]
-
-
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def written(folder, files=1):
-    journal = new(folder)
+    journal, _ = reopened(folder)
     for at in range(3):
         if 0 < at < files:
             journal.begin_file()
@@ -42,7 +37,7 @@ def test_it_resumes_from_any_position(tmp_path):
 
 @pytest.mark.parametrize("padding", [b"", b"\0\0"], ids=["kill", "power cut"])
 def test_a_write_torn_at_any_byte_is_set_aside_and_writing_goes_on(tmp_path, padding):
-    journal = new(tmp_path)
+    journal, _ = reopened(tmp_path)
     journal.append(EVENTS[:4])
     [path], before = tmp_path.glob("*.log"), contents(tmp_path)
     journal.append(EVENTS[4:])
@@ -63,7 +58,7 @@ def test_a_write_that_could_not_be_synced_does_not_come_back(tmp_path, monkeypat
     def fail(_):
         raise OSError("the disk failed")
 
-    journal = new(tmp_path)
+    journal, _ = reopened(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(os, "fsync", fail)
         journal.append(EVENTS)
@@ -103,10 +98,9 @@ def test_acknowledged_events_that_are_cut_off_or_gone_are_missed(tmp_path):
         os.truncate(path, length)
         with pytest.raises(ValueError, match=f"events {gap} are missing"):
             reopened(tmp_path)
-    for gone in (path, tmp_path / ACKNOWLEDGED):
-        gone.unlink()
-        with pytest.raises(ValueError, match="its files are gone"):
-            reopened(tmp_path)
+    path.unlink()
+    with pytest.raises(ValueError, match="events 0 to 6 are missing"):
+        reopened(tmp_path)
 
 
 def test_salvage_keeps_the_lines_around_the_damage_and_the_damaged_file(tmp_path):
