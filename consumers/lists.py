@@ -112,7 +112,7 @@ class Lists:
             scored |= rows
 
     def _listing(self, item: int) -> Listing:
-        return Listing(self._items.values[item], *self._engine.catalogue[item])
+        return Listing(self._items.values[item], *self._engine.catalogue[item][:3])
 
     def _named(self, ranked: Ranked) -> tuple[list[Id], list[float]]:
         return self._ids(ranked.items), ranked.scores.astype(float).round(7).tolist()

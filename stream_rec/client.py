@@ -97,7 +97,7 @@ class Client(Verbs):
         return self._wait(producer.offsets_of(token), self.timeout if timeout is None else timeout)
 
     def page(self, request: requests.ListRequest) -> Page:
-        wanted = ListRequest(request.n, set(map(str, request.exclude)), request.category)
+        wanted = ListRequest(request.n, set(map(str, request.exclude)), request.category)  # type: ignore[arg-type]
         reader = self._caught_up(catalogue=request.user is None)
         if request.user is not None:
             visit = reader.visit(request.user)

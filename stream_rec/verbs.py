@@ -1,16 +1,18 @@
 """The verbs that every recommender here answers to, in memory or behind Kafka and Redis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Unpack
 
 from stream_rec.events import frames
 from stream_rec.events.checks import Id
 from stream_rec.events.schema import Event, checked
-from stream_rec.ranking.request import ListRequest
+from stream_rec.ranking.request import HistoryOptions, ListRequest, Options
 from stream_rec.results.figures import Results
 from stream_rec.results.variants import PERSONAL
 from stream_rec.settings import Settings
+
+Categories = str | Iterable[str] | None  # one, or any of several
 
 
 class Entry(NamedTuple):
@@ -35,6 +37,9 @@ class Item(NamedTuple):
     title: str | None = None
     categories: tuple[str, ...] = ()
     hidden: bool = False
+    description: str | None = None
+    attributes: Mapping[str, Any] = {}
+    expires: float | None = None  # Unix seconds
 
 
 class Page(NamedTuple):
@@ -54,30 +59,48 @@ class Reads(ABC):
         """Any of the three lists, with titles."""
 
     def recommend(
-        self, user: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+        self,
+        user: Id,
+        n: int = 10,
+        exclude: Iterable[Id] = (),
+        category: Categories = None,
+        *,
+        recent: Iterable[Id] | None = None,
+        **options: Unpack[HistoryOptions],
     ) -> list[Entry]:
-        """The user's best `n` items. An unknown user gets what is trending."""
-        return self._list(user=user, n=n, exclude=exclude, category=category)
+        """The user's best `n` items. An unknown user gets what is trending.
+
+        `recent` is a cart or a session that is not learned yet, oldest first.
+        """
+        return self._list(
+            user=user, n=n, exclude=exclude, category=category, recent=recent, **options
+        )
 
     def recommend_after(
         self,
         recent: Iterable[Id],
         n: int = 10,
         exclude: Iterable[Id] = (),
-        category: str | None = None,
+        category: Categories = None,
+        **options: Unpack[HistoryOptions],
     ) -> list[Entry]:
         """A list for a visitor with no id, who has just seen the `recent` items, oldest first."""
-        return self._list(recent=recent, n=n, exclude=exclude, category=category)
+        return self._list(recent=recent, n=n, exclude=exclude, category=category, **options)
 
     def similar(
-        self, item: Id, n: int = 10, exclude: Iterable[Id] = (), category: str | None = None
+        self,
+        item: Id,
+        n: int = 10,
+        exclude: Iterable[Id] = (),
+        category: Categories = None,
+        **options: Unpack[Options],
     ) -> list[Entry]:
-        """The items that go with `item`. An item with no neighbours gives an empty list."""
-        return self._list(item=item, n=n, exclude=exclude, category=category)
+        """The items that go with `item`. Without a filter, that may be few or none."""
+        return self._list(item=item, n=n, exclude=exclude, category=category, **options)
 
     @abstractmethod
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
-        """The given items, each once, best first. Unknown items come last."""
+        """The given items, each once, best first. Hidden items, then unknown ones, come last."""
 
     @abstractmethod
     def predict_one(self, user: Id, item: Id) -> float:
@@ -145,14 +168,20 @@ class Verbs(Reads):
         title: str | None = None,
         categories: Iterable[str] | None = None,
         hidden: bool | None = None,
+        description: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        expires: Any = None,
     ) -> None:
-        """Describe an item. Omitted fields stay as they are."""
-        self._write(
-            [Event(item=item, type="item", title=title, categories=categories, hidden=hidden)]
-        )
+        """Describe an item. Omitted fields and attributes stay as they are.
+
+        An attribute that is None is dropped, and `expires="never"` takes an expiry away.
+        """
+        event = Event(item=item, type="item", title=title, categories=categories, hidden=hidden)
+        event.description, event.attributes, event.expires = description, attributes, expires
+        self._write([event])
 
     def set_items(self, frame: Any) -> None:
-        """Describe items from the columns item[, title, categories, hidden]."""
+        """Describe items from the column item, and any that `set_item` has as arguments."""
         self._write(frames.item_events(frame))
 
     def _write(self, events: Iterable[Event]) -> None:

@@ -91,7 +91,7 @@ class HttpVerbs(Verbs):
         query = msgspec.to_builtins(request)
         user, item = query.pop("user", None), query.pop("item", None)
         path = "/top" if user is None else f"/users/{segment(user)}/top"
-        answer = self._read(path if item is None else f"/items/{segment(item)}/similar", **query)
+        answer = self._read(path if item is None else f"/items/{segment(item)}/similar", query)
         entries = [Entry(e["item"], e["score"], tuple(e["because"])) for e in answer["items"]]
         titles = [entry["title"] for entry in answer["items"]]
         return Page(entries, titles, answer["personal"], answer["variant"])
@@ -116,7 +116,7 @@ class HttpVerbs(Verbs):
         ids = list(items)
         parts = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
         found = [one for part in parts for one in self._read("/items", item=part)["items"]]
-        return [Item(one["title"], tuple(one["categories"]), one["hidden"]) for one in found]
+        return [msgspec.convert([one[name] for name in Item._fields], Item) for one in found]
 
     def _write(self, events):
         """Unchecked, so that it is the server that refuses."""
@@ -125,7 +125,7 @@ class HttpVerbs(Verbs):
     def _read(self, path, body=None, **query):
         query |= {"after": self.token, "timeout": 30}
         given = {name: value for name, value in query.items() if value is not None}
-        answer = self._call("POST" if body else "GET", path, params=given, json=body)
+        answer = self._call("GET" if body is None else "POST", path, params=given, json=body)
         assert answer["fresh"]
         return answer
 

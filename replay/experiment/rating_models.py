@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_rec.events import Event
 from stream_rec.models import factors
 from stream_rec.models.engine import Engine
 from stream_rec.models.factored import Factored
@@ -38,7 +39,7 @@ def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     engine.state.items.reserve(known.shape[1])
     for item, categories in enumerate(known.categories):
         if categories:
-            engine.catalogue.describe(item, None, categories, None)
+            engine.catalogue.describe(item, Event(categories=categories))
             for model in engine.models:
                 model.item_described(item)
     engine.updates = []

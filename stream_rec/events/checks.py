@@ -55,7 +55,7 @@ def check_id(field: str, value: Any) -> Id:
 def check_ids(field: str, values: Any) -> list[Id]:
     if type(values) is tuple and not values:  # the default, and the usual case
         return []
-    return [check_id(field, value) for value in _several(field, values, limits.ITEMS_IN_REQUEST)]
+    return [check_id(field, value) for value in several(field, values, limits.ITEMS_IN_REQUEST)]
 
 
 def check_category(value: Any, field: str = "category") -> str:
@@ -63,7 +63,7 @@ def check_category(value: Any, field: str = "category") -> str:
 
 
 def check_categories(values: Any) -> list[str]:
-    names = _several("categories", values, limits.CATEGORIES)
+    names = several("categories", values, limits.CATEGORIES)
     return list(dict.fromkeys(check_category(name, "categories") for name in names))
 
 
@@ -74,9 +74,13 @@ def check_flag(field: str, value: Any) -> bool:
 
 
 def check_length(n: Any) -> int:
-    if not (_is_a(Integral, n) and 0 <= n <= limits.LIST_LENGTH):
-        raise InvalidField("n", n, f"must be a whole number from 0 to {limits.LIST_LENGTH}")
-    return int(n)
+    return check_count("n", n, 0, limits.LIST_LENGTH)
+
+
+def check_count(field: str, value: Any, least: int, most: int) -> int:
+    if not (_is_a(Integral, value) and least <= value <= most):
+        raise InvalidField(field, value, f"must be a whole number from {least} to {most}")
+    return int(value)
 
 
 def check_rating(value: Any, scale: Scale) -> float:
@@ -116,7 +120,7 @@ def _is_a(kind: type, value: Any) -> bool:
     return exact is not bool and isinstance(value, kind)
 
 
-def _several(field: str, values: Any, most: int) -> list[Any]:
+def several(field: str, values: Any, most: int) -> list[Any]:
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise InvalidField(field, values, "must be a list")
     taken = list(islice(values, most + 1))

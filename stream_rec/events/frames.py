@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_rec.events import checks
 from stream_rec.events.checks import Id, InvalidField, Scale
-from stream_rec.events.schema import Event
+from stream_rec.events.schema import TYPES, Event
 
 CATEGORY_SEPARATOR = "|"
 
@@ -50,7 +50,7 @@ def ratings(frame: Any, scale: Scale) -> Ratings:
 
 def item_events(frame: Any) -> Iterator[Event]:
     """One unchecked event a row. Categories are a list, or text such as `Crime|Drama`."""
-    columns = _columns(frame, required=("item",), optional=("title", "categories", "hidden"))
+    columns = _columns(frame, required=("item",), optional=TYPES["item"].optional)
     for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
         row = {name: cell for name, cell in zip(columns, cells, strict=True) if not _empty(cell)}
         if isinstance(names := row.get("categories"), str):

@@ -3,7 +3,17 @@
 ID_LENGTH = 256  # characters in an id or a category's name
 TITLE_LENGTH = 1_000
 CATEGORIES = 64  # of one item
+DESCRIPTION_LENGTH = 10_000
+ATTRIBUTES = 64  # in one event
+ATTRIBUTE_LENGTH = 256  # characters in a value
+ATTRIBUTE_VALUES = 256  # in an attribute's list
+ATTRIBUTE_BYTES = 32 * 1024  # of one event's attributes as JSON
 LIST_LENGTH = 1_000  # n
+LIST_OFFSET = 10_000
+FILTER_ATTRIBUTES = 20  # that `where` names; each takes up to two of a matcher's 63 bits
+FILTER_VALUES = 1_000  # in one list of `where`, or in `category`
+BOOSTS = 100  # categories
+BOOST = 1_000_000  # the largest factor
 ITEMS_IN_REQUEST = 100_000  # to exclude, to rank, or recently seen
 RECORD_BYTES = 128 * 1024  # one event as JSON
 BODY_BYTES = 16 * 1024 * 1024  # one HTTP request

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from stream_rec.events import checks, limits
+from stream_rec.events import attributes, checks, limits
 from stream_rec.events.checks import InvalidField, Scale
 
 
@@ -26,6 +26,9 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
     hidden: Any = None
     placement: Any = None
     variant: Any = None
+    description: Any = None
+    attributes: Any = None
+    expires: Any = None
 
 
 class InvalidEvent(ValueError):
@@ -64,7 +67,11 @@ TYPES = {
     ),
     "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
     "forget": Type("Erases a user.", ("user",)),
-    "item": Type("Describes an item.", ("item",), ("title", "categories", "hidden")),
+    "item": Type(
+        "Describes an item.",
+        ("item",),
+        ("title", "categories", "hidden", "description", "attributes", "expires"),
+    ),
     "shown": Type("A list was put before a user.", ("user", "placement"), ("variant", "timestamp")),
 }
 FIELDS = {
@@ -85,6 +92,21 @@ FIELDS = {
         Annotated[list[_NAME], Meta(max_length=limits.CATEGORIES)],  # type: ignore[valid-type]
     ),
     "hidden": Field(lambda value, *_: checks.check_flag("hidden", value), bool),
+    "description": Field(
+        lambda value, *_: checks.check_text("description", value, limits.DESCRIPTION_LENGTH),
+        _text(limits.DESCRIPTION_LENGTH),
+    ),
+    "attributes": Field(
+        lambda value, *_: attributes.check_attributes(value),
+        Annotated[
+            dict[str, str | bool | float | list[str] | None],
+            Meta(description="Those that are not named stay as they are, and null drops one."),
+        ],
+    ),
+    "expires": Field(
+        lambda value, *_: attributes.check_expiry(value),
+        Annotated[float | str, Meta(description='From then on it is in no list; or "never".')],
+    ),
     "placement": Field(lambda value, *_: checks.check_category(value, "placement"), _NAME, _NAME),
     "variant": Field(lambda value, *_: checks.check_category(value, "variant"), _NAME, _NAME),
 }

@@ -69,7 +69,7 @@ class Engine:
         self.changes += 1
         event = content.event
         row = self.state.items.add(event.item)
-        self.catalogue.describe(row, event.title, event.categories, event.hidden)
+        self.catalogue.describe(row, event)
         for model in self.models:
             model.item_described(row)
 

@@ -3,14 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from copy import deepcopy
 
 import numpy as np
 
 from stream_rec.events import checks
 from stream_rec.events.checks import Id
-from stream_rec.ranking.candidates import NO_ITEMS
-from stream_rec.ranking.ranker import Ranked, Ranker, Selection
+from stream_rec.ranking.ranker import Ranker
 from stream_rec.ranking.request import ListRequest
+from stream_rec.ranking.retrieval import Ranked
+from stream_rec.ranking.selection import Selection
 from stream_rec.results import figures
 from stream_rec.results.variants import CONTROL, variant_of
 from stream_rec.state.cells import read_cells, to_rating
@@ -54,7 +56,8 @@ class Answers(Reads):
     def items(self, items: Iterable[Id]) -> list[Item]:
         ids = checks.check_ids("items", items)
         with self._reading(None):
-            return [self.engine.catalogue[self._items.find(id)] for id in ids]
+            found = [self.engine.catalogue[self._items.find(id)] for id in ids]
+        return [item._replace(attributes=deepcopy(item.attributes)) for item in found]
 
     def results(self) -> figures.Results:
         with self._reading(None):
@@ -67,16 +70,27 @@ class Answers(Reads):
             return {name: self._ids(top.items) for name, top in lists.items()}
 
     def _page(self, request: ListRequest, query: Query) -> Page:
-        excluded = self._known(request.exclude)
-        rows = np.array(sorted(excluded), np.int32) if excluded else NO_ITEMS
-        selection = Selection(request.n, rows, request.category)
+        excluded = self._known(request.exclude) if request.exclude else []
         if request.item is not None:
-            return self._described(self.ranker.similar(self._items.find(request.item), selection))
+            item = self._items.find(request.item)
+            return self._described(self.ranker.similar(item, Selection.of(request, excluded)))
+        if request.recent:
+            latest_first = dict.fromkeys(self._known(request.recent)[::-1])
+            visit = self.engine.history.visitor(list(latest_first)[::-1])
+            if len(query.cells):
+                seen = request.exclude_seen or self.settings.exclude_seen
+                excluded += latest_first if seen == "all" and not request.only_seen else ()
+                visit = query._replace(
+                    recent=np.concatenate([visit.recent, query.recent])[:40],
+                    recent_stars=np.concatenate([visit.recent_stars, query.recent_stars])[:40],
+                    distances=np.concatenate(
+                        [visit.distances, query.distances + len(visit.recent)]
+                    )[:40],
+                )
+            query = visit
+        selection = Selection.of(request, excluded)
         if variant_of(request.user, self.settings.control) == CONTROL:
             return self._described(self.ranker.trending(query, selection))._replace(variant=CONTROL)
-        if request.user is None:
-            latest_first = dict.fromkeys(self._known(request.recent)[::-1])
-            query = self.engine.history.visitor(list(latest_first)[::-1])
         return self._described(self.ranker.top(query, selection), query)
 
     def _described(self, top: Ranked, query: Query | None = None) -> Page:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
+from stream_rec.state.facts import Matcher, matches
 from stream_rec.state.history import NOWHERE, find
 from stream_rec.state.ragged import Pool, cells_of
 
@@ -17,8 +18,10 @@ class Filter(NamedTuple):
     status: np.ndarray  # the catalogue's
     cells: np.ndarray  # the user's history
     seen: int  # the flags that keep one of their items out
+    needed: int = 0  # if any, the flags of which their history must have one for the item
     excluded: np.ndarray = NO_ITEMS  # sorted
-    within: np.ndarray = NO_ITEMS  # sorted; empty for the whole catalogue
+    expiries: np.ndarray = np.zeros(0)  # the catalogue's
+    now: float = 0.0
 
 
 class VoteTotals(NamedTuple):
@@ -70,17 +73,43 @@ def sift(allowed: Filter, items: np.ndarray, most: int) -> np.ndarray:
     return passed[:count]
 
 
+@kernel
+def sift_matching(allowed: Filter, matcher: Matcher, items: np.ndarray, most: int) -> np.ndarray:
+    """The first `most` of the items that pass and match."""
+    passed, count = np.empty(min(most, len(items)), np.int32), 0
+    for item in items:
+        if count == len(passed):
+            break
+        passed[count] = item
+        count += matches(matcher, item) and allows(allowed, item)
+    return passed[:count]
+
+
+@kernel
+def scan(allowed: Filter, matcher: Matcher, below: int, most: int) -> np.ndarray:
+    """The highest `most` rows that pass and match, highest first."""
+    passed, count = np.empty(min(most, below), np.int32), 0
+    for word in range((below - 1) >> 6, -1, -1):
+        if matcher.maybe[word]:
+            for item in range(min(64 * word + 64, below) - 1, 64 * word - 1, -1):
+                if count == len(passed):
+                    return passed
+                if matcher.maybe[word] >> (item & 63) & 1:
+                    passed[count] = item
+                    count += matches(matcher, item) and allows(allowed, item)
+    return passed[:count]
+
+
 @inner
 def allows(allowed: Filter, item: int) -> bool:
     if _has_seen(allowed.cells, item, allowed.seen):
         return False
-    if (
-        allowed.status[item].hidden
-        or not allowed.status[item].listed
-        or _holds(allowed.excluded, item)
-    ):
+    if allowed.needed and not _has_seen(allowed.cells, item, allowed.needed):
         return False
-    return not len(allowed.within) or _holds(allowed.within, item)
+    if len(allowed.expiries) and allowed.expiries[item] <= allowed.now:
+        return False
+    status = allowed.status[item]
+    return status.listed and not status.hidden and not _holds(allowed.excluded, item)
 
 
 @kernel

@@ -1,35 +1,26 @@
 """The answering half: a user as a query in, item rows and their scores out."""
 
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
 from stream_rec.events.checks import Id
 from stream_rec.kernels.jit import distinct
+from stream_rec.models import Votes
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.blender import Blender
-from stream_rec.ranking.candidates import NO_ITEMS, Filter, sift
+from stream_rec.ranking.candidates import NO_ITEMS
 from stream_rec.ranking.features import CANDIDATES, FeatureBuilder, Views
+from stream_rec.ranking.pages import page_of
+from stream_rec.ranking.retrieval import Ranked, Retrieval, best
+from stream_rec.ranking.selection import Selection
 from stream_rec.ranking.versions import Versions
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.vocabulary import UNKNOWN
 
-CATEGORY_SCAN = 5_000  # members whose trends are compared when the models propose too few
-
-
-class Ranked(NamedTuple):
-    """Item rows, best first."""
-
-    items: np.ndarray
-    scores: np.ndarray
-
-
-class Selection(NamedTuple):
-    """A `ListRequest` in item rows."""
-
-    n: int
-    excluded: np.ndarray = NO_ITEMS  # sorted rows
-    category: str | None = None
+NOTHING = Ranked(NO_ITEMS, np.zeros(0, np.float32))
 
 
 class Ranker:
@@ -38,36 +29,51 @@ class Ranker:
         self.builder = builder = FeatureBuilder(engine)
         fixed = Blender.fixed(len(builder.names), builder.formula, builder.prediction)
         self.versions = Versions(fixed)
-        self._newest_first = NO_ITEMS
+        #: The time by which items expire. A replay puts the stream's in its place.
+        self.clock: Callable[[], float] = time.time
 
     def top(self, query: Query, selection: Selection) -> Ranked:
         if not len(query.recent):
             return self.trending(query, selection)
-        views, proposals, usual = self.builder.shortlist(query)
-        if len(usual) >= selection.n and not len(selection.excluded) and selection.category is None:
+        shortlist = views, _, usual = self.builder.shortlist(query)
+        first_block = selection.n <= len(usual) == CANDIDATES and selection.is_plain
+        if first_block and not len(self.engine.catalogue.expiries):
             features = self.builder.describe_list(query, views, usual)
-            return _best(usual, self.versions.current.ranking.score(features), selection.n)
-        wanted = self._enough(query, selection, proposals, CANDIDATES)
-        return _best(wanted, self._scores(views, usual, wanted), selection.n)
+            return best(usual, self.versions.current.ranking.score(features), selection.n)
+        retrieval = self._retrieval(query, selection)
+        return self._page(self._personal(retrieval, *shortlist), selection, retrieval)
 
     def trending(self, query: Query, selection: Selection) -> Ranked:
-        popularity = self.engine.popularity
+        popularity, retrieval = self.engine.popularity, self._retrieval(query, selection)
         chart = distinct(popularity.propose(query).items)
-        items = self._enough(query, selection, chart, len(chart))
-        return _best(items, popularity.trends(items), selection.n)
+        blocks = retrieval.blocks(
+            chart, _multiplied(popularity.trends), max(len(chart), CANDIDATES)
+        )
+        return self._page(blocks, selection, retrieval)
 
     def similar(self, item: int, selection: Selection) -> Ranked:
-        for model in self.engine.models if item != UNKNOWN else ():
-            if (votes := model.similar(item)) is not None:
-                allowed = self._sift(self.engine.history.query(UNKNOWN), selection, votes.items)
-                return _best(allowed, votes.weights[_places(votes.items, allowed)], selection.n)
-        return Ranked(NO_ITEMS, np.zeros(0, np.float32))
+        """The item's neighbours. Under a filter, the list of a visitor who saw it fills up."""
+        if item == UNKNOWN:
+            return NOTHING
+        items, weights = self._neighbours(item)
+        excluded = np.sort(np.append(selection.excluded, np.int32(item)))
+        nobody = self.engine.history.query(UNKNOWN)
+        retrieval = self._retrieval(nobody, selection._replace(excluded=excluded))
+        score = _multiplied(lambda some: weights[_places(items, some)])
+        blocks = retrieval.blocks(items, score, len(items), fill=False)
+        if selection.clauses:
+            blocks = chain(blocks, self._after(item, retrieval))
+        return self._page(blocks, selection, retrieval)
 
     def rank(self, query: Query, given: np.ndarray) -> Ranked:
-        if not len(query.recent):
-            return _best(given, self.engine.popularity.trends(given), len(given))
-        views, _, usual = self.builder.shortlist(query)
-        return _best(given, self._scores(views, usual, given), len(given))
+        """Items that are hidden or have expired come last."""
+        if len(query.recent):
+            views, _, usual = self.builder.shortlist(query)
+            scores = self._scores(views, usual, given)
+        else:
+            scores = self.engine.popularity.trends(given)
+        order = np.lexsort((-scores, self.engine.catalogue.withdrawn(given, self.clock())))
+        return Ranked(given[order], scores[order])
 
     def predict(self, query: Query, item: int) -> float:
         """In stars. An unknown item is the tables' spare row, of which nothing was learned."""
@@ -87,19 +93,20 @@ class Ranker:
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
         """Each model's list without the others. One that proposes nothing scans the catalogue."""
-        builder, selection, everything = self.builder, Selection(n), self._everything()
-        allowed = self._sift(query, selection, everything)
+        builder, selection = self.builder, Selection(n)
+        retrieval = self._retrieval(query, selection)
+        allowed = retrieval.newest(self.engine.state.items.count)
         counts = self.engine.popularity.items.rows["met"][allowed]
         lists = {
-            "popularity": _best(allowed, counts, n),
+            "popularity": _leaders(allowed, counts, n),
             "trending": self.trending(query, selection),
         }
         views = builder.consider(query)
         for model, view in list(zip(self.engine.models, views, strict=True))[2:]:
             items = allowed
             if model.say:
-                items = self._enough(query, selection, builder.proposals(views, model), CANDIDATES)
-            alone = _best(items, builder.opinion(model, view, items), n)
+                items = retrieval.take(builder.proposals(views, model), max(n, CANDIDATES), n)
+            alone = _leaders(items, builder.opinion(model, view, items), n)
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
 
@@ -107,48 +114,43 @@ class Ranker:
         items, features = self.builder.describe(views, usual, wanted)
         return self.versions.current.ranking.score(features)[_places(items, wanted)]
 
-    def _enough(
-        self, query: Query, selection: Selection, proposals: np.ndarray, most: int
-    ) -> np.ndarray:
-        """The first proposals that fit the selection, and other items if those are too few."""
-        items = self._sift(query, selection, proposals, max(most, selection.n))
-        if len(items) >= selection.n:
-            return items
-        if selection.category is None:
-            others = self._sift(
-                query, selection, self._everything(), len(items) + selection.n + CANDIDATES
-            )
-        else:
-            members = self.engine.catalogue.members(selection.category)
-            others = self._sift(query, selection, members, CATEGORY_SCAN)
-        others = _best(
-            others, self.engine.popularity.trends(others), len(items) + selection.n
-        ).items
-        return distinct(np.concatenate([items, others]))
+    def _personal(
+        self, retrieval: Retrieval, views: Views, proposals: np.ndarray, usual: np.ndarray
+    ) -> Iterator[Ranked]:
+        def log_odds(items: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+            scores = self._scores(views, usual, items)
+            return scores if factors is None else scores + np.log(factors)
 
-    def _sift(
-        self, query: Query, selection: Selection, items: np.ndarray, most: int | None = None
-    ) -> np.ndarray:
-        allowed: Filter = self.builder.filter(query)._replace(excluded=selection.excluded)
-        if selection.category is not None:
-            allowed = allowed._replace(within=self.engine.catalogue.members(selection.category))
-            if not len(allowed.within):
-                return NO_ITEMS
-        return sift(allowed, items, len(items) if most is None else most)
+        return retrieval.blocks(proposals, log_odds)
 
-    def _everything(self) -> np.ndarray:
-        items = self.engine.state.items
-        if len(self._newest_first) != len(items.values):
-            self._newest_first = np.arange(len(items.values) - 1, -1, -1, dtype=np.int32)
-        return self._newest_first[len(items.values) - items.count :]
+    def _after(self, item: int, retrieval: Retrieval) -> Iterator[Ranked]:
+        visitor = self.engine.history.visitor([item])
+        yield from self._personal(retrieval, *self.builder.shortlist(visitor))
+
+    def _neighbours(self, item: int) -> Votes:
+        votes = (model.similar(item) for model in self.engine.models)
+        return next((some for some in votes if some is not None), Votes(*NOTHING))
+
+    def _retrieval(self, query: Query, selection: Selection) -> Retrieval:
+        return Retrieval(self.engine, query, selection, float(self.clock()))
+
+    def _page(self, blocks: Iterable[Ranked], selection: Selection, retrieval: Retrieval) -> Ranked:
+        return page_of(blocks, selection, self.engine.catalogue, retrieval.full)
 
 
-def _best(items: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
+def _multiplied(
+    score: Callable[[np.ndarray], np.ndarray],
+) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+    """Shares and similarities are boosted as they are, where the blender's scores are logs."""
+    return lambda items, factors: score(items) if factors is None else score(items) * factors
+
+
+def _leaders(items: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
+    """`best`, without sorting a whole catalogue."""
     if len(items) > 4 * max(n, CANDIDATES):
         leaders = np.sort(np.argpartition(-scores, n)[:n])
         items, scores = items[leaders], scores[leaders]
-    order = (-scores).argsort(kind="stable")[:n]
-    return Ranked(items[order], scores[order])
+    return best(items, scores, n)
 
 
 def _places(items: np.ndarray, some: np.ndarray) -> np.ndarray:

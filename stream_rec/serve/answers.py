@@ -53,6 +53,9 @@ class Item(Struct, gc=False):
     title: str | None
     categories: list[str]
     hidden: bool
+    description: str | None
+    attributes: dict[str, str | bool | int | float | list[str]]
+    expires: float | None
 
 
 class Catalogue(Struct):

@@ -26,7 +26,7 @@ async def read_events(request: Request, scale: Scale) -> list[Event]:
     """One event or an array of them, checked. A refusal names every bad field of every event."""
     body = await _body(request)
     several = body.lstrip().startswith(b"[")
-    records = _decode(body, list[msgspec.Raw], "an array of events") if several else [body]
+    records = decode(body, list[msgspec.Raw], "an array of events") if several else [body]
     if len(records) > limits.BATCH_EVENTS:
         raise _too_large(f"{limits.BATCH_EVENTS:,} events; got {len(records):,}")
     taken, problems = [], []
@@ -44,8 +44,12 @@ async def read_events(request: Request, scale: Scale) -> list[Event]:
 
 
 async def read_items(request: Request) -> list[Id]:
-    given = _decode(await _body(request), _Items | list[Id], '{"items": [ids]}')
+    given = decode(await _body(request), _Items | list[Id], '{"items": [ids]}')
     return checks.check_ids("items", given if isinstance(given, list) else given.items)
+
+
+async def read_options(request: Request) -> dict[str, Any]:
+    return decode(await _body(request) or b"{}", dict[str, Any], "an object of options")
 
 
 async def _body(request: Request) -> bytes:
@@ -60,11 +64,11 @@ async def _body(request: Request) -> bytes:
     return body
 
 
-def _decode(body: bytes, kind: Any, expected: str) -> Any:
+def decode(body: bytes, kind: Any, expected: str, field: str = "body") -> Any:
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InvalidField("body", body[:100], f"must be {expected} in JSON ({error})") from None
+        raise InvalidField(field, body[:100], f"must be {expected} in JSON ({error})") from None
 
 
 def _too_large(most: str) -> HTTPException:

@@ -1,11 +1,10 @@
 """Every refusal has one shape: the reason, and each bad field by name."""
 
 import logging
-import re
 from typing import Any
 
 from litestar import Request, Response
-from litestar.exceptions import HTTPException, ValidationException
+from litestar.exceptions import HTTPException
 
 from stream_rec.events.checks import InvalidField
 from stream_rec.serve.answers import Problem, Refusal
@@ -35,13 +34,6 @@ def _invalid_field(request: Request, error: InvalidField) -> Response:
     return _invalid(request, Problems([Problem(field, str(error))]))
 
 
-def _invalid_parameters(request: Request, error: ValidationException) -> Response:
-    missing = re.findall(r"parameter '(\w+)'", error.detail)  # Litestar names it only in the text
-    found: Any = error.extra or [{"key": name, "message": "is required"} for name in missing]
-    problems = [Problem(one["key"], f"{one['key']}: {one['message']}") for one in found]
-    return _invalid(request, Problems(problems))
-
-
 def _unavailable(_: Request, error: OSError) -> Response:
     return Response(Refusal(str(error), []), status_code=503, headers={"retry-after": "1"})
 
@@ -58,7 +50,6 @@ def _failed(_: Request, error: Exception) -> Response:
 HANDLERS: dict[Any, Any] = {
     Problems: _invalid,
     InvalidField: _invalid_field,
-    ValidationException: _invalid_parameters,
     OSError: _unavailable,
     HTTPException: _refused,
     Exception: _failed,

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from stream_rec.results.figures import Results
 from stream_rec.serve import answers
 from stream_rec.serve.metrics import Reading
-from stream_rec.serve.routes import PATIENCE, After, Timeout, backend_of
+from stream_rec.serve.routes import ONLY_WAIT, backend_of, is_fresh
 
 
 @get("/healthz")
@@ -33,15 +33,14 @@ async def overview(request: Request) -> answers.Overview:
     return answers.Overview(status, settings, time.time(), list(map(str, backend.some_users())))
 
 
-@get("/results")
-async def results(request: Request, after: After = None, timeout: Timeout = PATIENCE) -> Results:
+@get("/results", opt=ONLY_WAIT.in_query())
+async def results(request: Request) -> Results:
     """Lists shown, users, clicks, purchases and worth, by placement, variant and day.
 
     Each variant but the placement's baseline has a lift, its 95% interval and a verdict.
     """
     backend = backend_of(request)
-    if after:
-        await backend.wait(after, timeout)
+    await is_fresh(backend, ONLY_WAIT.read(request))
     return await backend.read(backend.verbs.results)
 
 

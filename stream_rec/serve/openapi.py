@@ -28,7 +28,7 @@ def document() -> dict[str, Any]:
         operation_id_creator=lambda handler, *_: handler.handler_name,
     )
     handlers = [*routes.ROUTES, *monitoring.ROUTES]
-    bodies = {handler.handler_name: handler.opt.get("body") for handler in handlers}
+    extras = {handler.handler_name: handler.opt for handler in handlers}
     described = Litestar(handlers, openapi_config=config, logging_config=None)
     spec = described.openapi_schema.to_schema()
     [refusal], schemas = msgspec.json.schema_components(
@@ -43,7 +43,9 @@ def document() -> dict[str, Any]:
             operation["responses"].pop("400", None)
             for status, meaning in REFUSALS.items():
                 operation["responses"][status] = {"description": meaning} | _json(refusal)
-            if body := bodies[operation["operationId"]]:
+            extra = extras[operation["operationId"]]
+            operation["parameters"] = operation.get("parameters", []) + extra.get("parameters", [])
+            if body := extra.get("body"):
                 operation["requestBody"] = {"required": True} | _json(body)
     return spec
 

@@ -1,31 +1,49 @@
 """The API, written once over either backend. A handler's docstring is its OpenAPI description."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from functools import partial
+from typing import Any
 from urllib.parse import unquote
 
 from litestar import Request, delete, get, post
-from litestar.params import PathParameter, QueryParameter
 
 from stream_rec.events import Event, checks, limits
 from stream_rec.events.checks import Id, InvalidField
-from stream_rec.ranking.request import ListRequest
+from stream_rec.ranking import request as options
+from stream_rec.ranking.request import ListRequest, Option
 from stream_rec.serve import answers, bodies
 from stream_rec.serve.backend import Backend
-from stream_rec.verbs import Page
+from stream_rec.serve.parameters import Parameters
 
-PATIENCE, MOST_PATIENCE = 5.0, 30.0  # seconds that `after` waits
+USUAL_WAIT, LONGEST_WAIT = 5.0, 30.0  # seconds, for `after`
 
-PathId = Annotated[str, PathParameter(description="An id, percent-encoded.")]
-Length = Annotated[int, QueryParameter(ge=0, le=limits.LIST_LENGTH, description="How many.")]
-Category = Annotated[str | None, QueryParameter(description="Only items of this category.")]
-Exclude = Annotated[list[str] | None, QueryParameter(description="An item to leave out; repeats.")]
-After = Annotated[
-    str | None, QueryParameter(description="A post's token: wait until its events are reflected.")
-]
-Timeout = Annotated[
-    float, QueryParameter(ge=0, le=MOST_PATIENCE, description="Seconds to wait for that.")
-]
+ID = {"id": Option(partial(checks.check_id, "id"), str, "The id, where the path has - for it.")}
+WAIT = {
+    "after": Option(
+        partial(checks.check_text, "after", longest=limits.RECORD_BYTES),
+        str,
+        "A post's token: wait until its events are reflected.",
+    ),
+    "timeout": options.number("timeout", LONGEST_WAIT, "Seconds to wait for that."),
+}
+DEFAULTS = {"timeout": USUAL_WAIT}
+NOTHING, ONLY_ID, ONLY_WAIT = Parameters({}), Parameters(ID), Parameters(WAIT, DEFAULTS)
+TOP = Parameters(options.OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
+VISITOR_TOP = Parameters(options.OPTIONS | WAIT, DEFAULTS | {"n": 10})
+SIMILAR = Parameters(options.SIMILAR_OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
+PREDICT = Parameters(
+    {"item": Option(partial(checks.check_id, "item"), str, "The item to rate.")} | WAIT | ID,
+    DEFAULTS,
+    required=("item",),
+)
+RANK = Parameters(WAIT | ID, DEFAULTS)
+HISTORY = Parameters(
+    {"n": options.OPTIONS["n"], "skip": options.whole("skip", 0, 2**31, "Entries to pass over.")}
+    | WAIT
+    | ID,
+    DEFAULTS | {"n": 100, "skip": 0},
+)
+ITEMS = Parameters({"item": options.ids("item", "Items to look up.")} | WAIT, DEFAULTS, ("item",))
 
 
 def backend_of(request: Request) -> Backend:
@@ -38,105 +56,74 @@ async def post_events(request: Request) -> answers.Accepted:
 
     The answer comes once all of them are durable. If any is invalid, none is taken.
     """
+    NOTHING.read(request)
     backend = backend_of(request)
     scale = await backend.read(lambda: backend.verbs.settings.scale)
     events = await bodies.read_events(request, scale)
     return answers.Accepted(len(events), await backend.write(events))
 
 
-@get("/users/{user:str}/top")
-async def top(
-    request: Request,
-    user: PathId,
-    n: Length = 10,
-    category: Category = None,
-    exclude: Exclude = None,
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.Top:
+@get("/users/{user:str}/top", opt=TOP.in_query())
+async def top(request: Request) -> answers.Top:
     """A user's best items. An unknown user gets what is trending, with `personal` false."""
-    backend, user = backend_of(request), _path_id(request, "user", user)
-    fresh = await _fresh(backend, after, timeout)
-    asked = ListRequest.of(user=user, n=n, exclude=exclude or (), category=category)
-    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
+    return await _list(request, TOP.read(request), "user")
 
 
-@get("/top")
-async def visitor_top(
-    request: Request,
-    recent: Annotated[
-        list[str] | None, QueryParameter(description="An item just seen, oldest first; repeats.")
-    ] = None,
-    n: Length = 10,
-    category: Category = None,
-    exclude: Exclude = None,
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.Top:
+@post("/users/{user:str}/top", status_code=200, opt=TOP.in_body())
+async def post_top(request: Request) -> answers.Top:
+    """A user's best items, with the options in the body."""
+    return await _list(request, TOP.read(request, await bodies.read_options(request)), "user")
+
+
+@get("/top", opt=VISITOR_TOP.in_query())
+async def visitor_top(request: Request) -> answers.Top:
     """A list for a visitor with no id. Nothing about the visitor is kept."""
-    backend = backend_of(request)
-    fresh = await _fresh(backend, after, timeout)
-    asked = ListRequest.of(recent=recent or (), n=n, exclude=exclude or (), category=category)
-    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
+    return await _list(request, VISITOR_TOP.read(request))
 
 
-@get("/items/{item:str}/similar")
-async def similar(
-    request: Request,
-    item: PathId,
-    n: Length = 10,
-    category: Category = None,
-    exclude: Exclude = None,
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.Top:
-    """The items that go with an item. An item with no neighbours gives an empty list."""
-    backend, item = backend_of(request), _path_id(request, "item", item)
-    fresh = await _fresh(backend, after, timeout)
-    asked = ListRequest.of(item=item, n=n, exclude=exclude or (), category=category)
-    return _top(await backend.read(lambda: backend.verbs.page(asked)), fresh)
+@post("/top", status_code=200, opt=VISITOR_TOP.in_body())
+async def post_visitor_top(request: Request) -> answers.Top:
+    """A list for a visitor with no id, with the options in the body."""
+    return await _list(request, VISITOR_TOP.read(request, await bodies.read_options(request)))
 
 
-@get("/users/{user:str}/predict")
-async def predict(
-    request: Request,
-    user: PathId,
-    item: Annotated[str, QueryParameter(description="The item to rate.")],
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.Prediction:
+@get("/items/{item:str}/similar", opt=SIMILAR.in_query())
+async def similar(request: Request) -> answers.Top:
+    """The items that go with an item. Without a filter, that may be few or none."""
+    return await _list(request, SIMILAR.read(request), "item")
+
+
+@post("/items/{item:str}/similar", status_code=200, opt=SIMILAR.in_body())
+async def post_similar(request: Request) -> answers.Top:
+    """The items that go with an item, with the options in the body."""
+    return await _list(request, SIMILAR.read(request, await bodies.read_options(request)), "item")
+
+
+@get("/users/{user:str}/predict", opt=PREDICT.in_query())
+async def predict(request: Request) -> answers.Prediction:
     """The rating that a user would give an item."""
-    backend, user = backend_of(request), _path_id(request, "user", user)
-    fresh = await _fresh(backend, after, timeout)
-    rating = await backend.read(lambda: backend.verbs.predict_one(user, item))
+    backend, given = backend_of(request), PREDICT.read(request)
+    user, fresh = _path_id(request, "user", given), await is_fresh(backend, given)
+    rating = await backend.read(lambda: backend.verbs.predict_one(user, given["item"]))
     return answers.Prediction(rating, fresh)
 
 
-@post("/users/{user:str}/rank", status_code=200, opt={"body": bodies.ITEMS})
-async def rank(
-    request: Request, user: PathId, after: After = None, timeout: Timeout = PATIENCE
-) -> answers.Order:
-    """The given items, each once, best first. Unknown items come last."""
-    backend, user = backend_of(request), _path_id(request, "user", user)
-    items = await bodies.read_items(request)
-    fresh = await _fresh(backend, after, timeout)
+@post("/users/{user:str}/rank", status_code=200, opt=RANK.in_query() | {"body": bodies.ITEMS})
+async def rank(request: Request) -> answers.Order:
+    """The given items, each once, best first. Hidden items, then unknown ones, come last."""
+    backend, given = backend_of(request), RANK.read(request)
+    user, items = _path_id(request, "user", given), await bodies.read_items(request)
+    fresh = await is_fresh(backend, given)
     return answers.Order(_texts(await backend.read(lambda: backend.verbs.rank(user, items))), fresh)
 
 
-@get("/users/{user:str}/history")
-async def history(
-    request: Request,
-    user: PathId,
-    n: Length = 100,
-    skip: Annotated[int, QueryParameter(ge=0, description="Entries to pass over.")] = 0,
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.History:
+@get("/users/{user:str}/history", opt=HISTORY.in_query())
+async def history(request: Request) -> answers.History:
     """What a user has rated or viewed, the item that they met last coming first."""
-    backend, user = backend_of(request), _path_id(request, "user", user)
-    fresh = await _fresh(backend, after, timeout)
+    backend, given = backend_of(request), HISTORY.read(request)
+    user, fresh = _path_id(request, "user", given), await is_fresh(backend, given)
     everything = await backend.history(user)
-    shown = everything[::-1][skip : skip + n]
+    shown = everything[::-1][given["skip"] :][: given["n"]]
     described = await backend.read(lambda: backend.verbs.items(rated.item for rated in shown))
     entries = [
         answers.Rated(str(rated.item), item.title, rated.rating, rated.timestamp)
@@ -145,45 +132,33 @@ async def history(
     return answers.History(entries, len(everything), fresh)
 
 
-@get("/items")
-async def catalogue(
-    request: Request,
-    item: Annotated[list[str], QueryParameter(description="An item to look up; repeats.")],
-    after: After = None,
-    timeout: Timeout = PATIENCE,
-) -> answers.Catalogue:
+@get("/items", opt=ITEMS.in_query())
+async def catalogue(request: Request) -> answers.Catalogue:
     """The catalogue's entry for each item, blank where there is none."""
-    backend = backend_of(request)
-    fresh = await _fresh(backend, after, timeout)
-    described = await backend.read(lambda: backend.verbs.items(item))
+    backend, given = backend_of(request), ITEMS.read(request)
+    fresh = await is_fresh(backend, given)
+    described = await backend.read(lambda: backend.verbs.items(given["item"]))
     entries = [
-        answers.Item(id, found.title, list(found.categories), found.hidden)
-        for id, found in zip(item, described, strict=True)
+        answers.Item(id, **found._asdict())
+        for id, found in zip(given["item"], described, strict=True)
     ]
     return answers.Catalogue(entries, fresh)
 
 
-@delete("/users/{user:str}", status_code=202)
-async def erase(request: Request, user: PathId) -> answers.Accepted:
+@delete("/users/{user:str}", status_code=202, opt=ONLY_ID.in_query())
+async def erase(request: Request) -> answers.Accepted:
     """Erase a user. What they added to the items' totals stays."""
-    event = Event(_path_id(request, "user", user), type="forget")
+    event = Event(_path_id(request, "user", ONLY_ID.read(request)), type="forget")
     return answers.Accepted(1, await backend_of(request).write([event]))
 
 
-def _path_id(request: Request, field: str, segment: str) -> str:
-    """Browsers drop `.` and `..` from a path however they are encoded, so `-?id=` names any id."""
-    try:
-        text = unquote(segment, errors="strict")
-    except UnicodeDecodeError:
-        raise InvalidField(field, segment, "must be percent-encoded UTF-8") from None
-    return str(checks.check_id(field, request.query_params.get("id", "-") if text == "-" else text))
-
-
-async def _fresh(backend: Backend, after: str | None, timeout: float) -> bool:
-    return not after or await backend.wait(after, timeout)
-
-
-def _top(page: Page, fresh: bool) -> answers.Top:
+async def _list(request: Request, given: dict[str, Any], subject: str | None = None) -> answers.Top:
+    backend = backend_of(request)
+    if subject:
+        given[subject] = _path_id(request, subject, given)
+    fresh = await is_fresh(backend, given)
+    asked = ListRequest(**given)
+    page = await backend.read(lambda: backend.verbs.page(asked))
     shown = [
         answers.Entry(str(item), score, title, _texts(because))
         for (item, score, because), title in zip(page.entries, page.titles, strict=True)
@@ -191,8 +166,26 @@ def _top(page: Page, fresh: bool) -> answers.Top:
     return answers.Top(shown, page.personal, fresh, page.variant)
 
 
+def _path_id(request: Request, field: str, given: dict[str, Any]) -> str:
+    """Browsers drop `.` and `..` from a path however they are encoded, so `-?id=` names any id."""
+    segment, named = request.path_params[field], given.pop("id", None)
+    try:
+        text = unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidField(field, segment, "must be percent-encoded UTF-8") from None
+    if named is not None and text != "-":
+        raise InvalidField("id", named, f"needs - in the path, in place of the {field}")
+    return str(checks.check_id(field, text if named is None else named))
+
+
+async def is_fresh(backend: Backend, given: dict[str, Any]) -> bool:
+    after, timeout = given.pop("after", None), given.pop("timeout")
+    return not after or await backend.wait(after, timeout)
+
+
 def _texts(ids: Iterable[Id]) -> list[str]:
     return list(map(str, ids))
 
 
-ROUTES = [post_events, top, visitor_top, similar, predict, rank, history, catalogue, erase]
+LISTS = [top, post_top, visitor_top, post_visitor_top, similar, post_similar]
+ROUTES = [post_events, *LISTS, predict, rank, history, catalogue, erase]

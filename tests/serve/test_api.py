@@ -1,5 +1,6 @@
 """What HTTP adds to the verbs, over both backends."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -63,6 +64,23 @@ def test_a_visitor_gets_a_list_from_recent_items(api):
     assert not api.http.get("/top").json()["personal"]
 
 
+def test_options_mean_the_same_in_a_query_and_in_a_body(folder_api, user):
+    for number in range(9):
+        folder_api.set_item(
+            f"{user}{number}", None, [user + "ABC"[number % 3]], attributes={"n": number}
+        )
+    both, where = [f"{user}A", f"{user}B"], {"n": {"gt": 0}}
+    options = {"category": both, "offset": 1, "only_seen": False, "after": folder_api.token}
+    posted = folder_api.http.post("/top", json=options | {"where": where}).json()
+    assert len(posted["items"]) == 4
+    assert (
+        folder_api.http.get("/top", params=options | {"where": json.dumps(where)}).json() == posted
+    )
+    assert len(folder_api.http.post("/top?n=3").json()["items"]) == 3
+    refusal = folder_api.http.post("/top", json={"categories": both})
+    assert (refusal.status_code, "nearest is category," in refusal.text) == (422, True)
+
+
 def test_a_token_that_is_not_reached_in_time_gives_a_list_that_is_not_fresh(api, user):
     api.learn_one(user, 1)
     answer = api.http.get(
@@ -115,6 +133,13 @@ def test_an_id_with_a_bare_slash_erases_nobody_else(folder_api, user):
         (f"/users/u/top?n={limits.LIST_LENGTH + 1}", "n"),
         ("/users/u/top?n=ten", "n"),
         ("/users/u/top?exclude=", "exclude"),
+        ("/users/u/top?offset=3&max_price=2", "max_price"),
+        ("/users/u/top?n=1&n=2", "n"),
+        ("/users/u/top?where={", "where"),
+        ("/users/u/top?id=v", "id"),
+        ("/top?only_seen=perhaps", "only_seen"),
+        ("/items/1/similar?only_seen=true", "only_seen"),
+        ("/users/u/history?offset=1", "offset"),
         ("/users/u/top?after=nonsense", "after"),
         ("/users/u/top?timeout=nan", "timeout"),
         ("/users/%FF/top", "user"),
