@@ -2,11 +2,12 @@
 
 import random
 import re
-from contextlib import closing
+import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 from http_verbs import HttpVerbs
-from services import catch_up, eventually
+from services import COMMAND, catch_up, eventually
 
 from stream_rec import Recommender
 from stream_rec.events import Event
@@ -50,14 +51,16 @@ def test_over_kafka_with_two_learners(deployment, connect, spawn, events, expect
     assert client.results() == expected
 
 
-def test_in_a_folder(spawn, tmp_path, events, expected):
+def test_in_a_folder(tmp_path, events, expected):
+    line = [*COMMAND, "serve", "--data", tmp_path, "--port", "0"]
     for part in (events[:1_200], events[700:]):
-        server = spawn("serve", "--data", tmp_path / "data", "--port", "0")
-        url = eventually(lambda server=server: re.search(r"http\S+", server.log()))[0]
-        with closing(HttpVerbs(url)) as api:
+        with ExitStack() as stack:
+            server = stack.enter_context(subprocess.Popen(line, stdout=subprocess.PIPE, text=True))
+            stack.callback(server.kill)
+            url = re.search(r"http\S+", server.stdout.readline())[0]
+            api = stack.enter_context(closing(HttpVerbs(url)))
             api.apply(part)
             found, metrics = api.results(), api.http.get("/metrics").text
-        server.crash()
     assert found == expected
     shown = expected.placements[0].variants[0].shown
     assert f'results{{measure="shown",placement="home",variant="new"}} {shown}.0' in metrics
