@@ -1,14 +1,13 @@
 """`stream-rec replay`."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands.options import Json, with_settings
+from stream_rec.commands.options import Json, check_outputs, with_settings
 from stream_rec.progress import progress_bar
 from stream_rec.settings import Settings
 
@@ -62,14 +61,3 @@ def replay(
             result.model.set_items(titles)
         result.model.save(save)
         print(f"Saved the model to {save}", file=sys.stderr)
-
-
-def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Fail now, not after the replay."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise ValueError(f"will not write to {path}: this command already uses that file")
-        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise OSError(f"cannot write to {path}: name a file in a folder that you can write to")
-        taken.add(path.resolve())

@@ -58,6 +58,10 @@ class Reads(ABC):
     def page(self, request: ListRequest) -> Page:
         """Any of the three lists, with titles."""
 
+    def pages(self, requests: Sequence[ListRequest]) -> list[Page]:
+        """Several lists, which some sources can fetch together."""
+        return list(map(self.page, requests))
+
     def recommend(
         self,
         user: Id,

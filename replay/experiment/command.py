@@ -8,10 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands.options import Json, with_settings
+from stream_rec.commands.options import Json, check_outputs, with_settings
 from stream_rec.settings import Settings
 
-from ..command import check_outputs
 from ..reader import options
 
 # Every user is scored against every item, many times over.

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
@@ -37,6 +39,17 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Fail now, not after the replay."""
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise ValueError(f"will not write to {path}: this command already uses that file")
+        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            raise OSError(f"cannot write to {path}: name a file in a folder that you can write to")
+        taken.add(path.resolve())
 
 
 def _option(name: str, kind: Any, option: Any) -> inspect.Parameter:

@@ -1,5 +1,7 @@
 """`stream-rec top` and `status`."""
 
+import functools
+import json
 import sys
 from collections.abc import Iterable
 from contextlib import closing
@@ -9,11 +11,15 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from stream_rec.commands.options import Json
-from stream_rec.events.checks import Id
+from stream_rec.commands import export_lists
+from stream_rec.commands.export_lists import Encoder, UserList
+from stream_rec.commands.options import Json, check_outputs
+from stream_rec.events.checks import Id, InvalidField, check_id
+from stream_rec.progress import progress_bar
+from stream_rec.ranking.request import OPTIONS, ListRequest
 from stream_rec.runtime.status import Status
 from stream_rec.storage.deployment import Deployment
-from stream_rec.verbs import Verbs
+from stream_rec.verbs import Page
 
 Partitions = Annotated[
     int | None,
@@ -21,28 +27,60 @@ Partitions = Annotated[
 ]
 
 
+def _flag(name: str, *spellings: str, metavar: str | None = None) -> Any:
+    return typer.Option(*spellings, help=OPTIONS[name].meaning, metavar=metavar)
+
+
 def top(
     user: Annotated[str | None, typer.Argument(help="A user's id.")] = None,
-    n: Annotated[int, typer.Option("-n", help="Length of the list.")] = 10,
-    category: Annotated[str | None, typer.Option(help="Only items of this category.")] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Every user's list.")] = False,
+    users: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="These users' lists: an id a line, or CSV.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to a .csv, .jsonl or .parquet file.")
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
     ] = None,
+    n: Annotated[int, _flag("n", "-n")] = 10,
+    offset: Annotated[int, _flag("offset")] = 0,
+    category: Annotated[list[str] | None, _flag("category")] = None,
+    where: Annotated[str | None, _flag("where", metavar="JSON")] = None,
+    exclude: Annotated[list[str] | None, _flag("exclude")] = None,
+    exclude_seen: Annotated[str | None, _flag("exclude_seen")] = None,
+    only_seen: Annotated[bool, _flag("only_seen", "--only-seen")] = False,
+    recent: Annotated[list[str] | None, _flag("recent")] = None,
+    boost: Annotated[str | None, _flag("boost", metavar="JSON")] = None,
+    max_per_category: Annotated[int | None, _flag("max_per_category")] = None,
     as_json: Json = False,
 ) -> None:
-    """Print a user's list, with titles and reasons. An unknown user gets what is trending."""
-    if everyone == (user is not None):
-        raise ValueError("name one user, or pass --all")
-    source = _source(model)
-    users = source.users() if user is None else [user]
-    lists = ((each, _entries(source, each, n, category)) for each in users)
-    if as_json and everyone:
-        _print_json_lists(lists)
+    """Print a user's list, with titles and reasons. An unknown user gets what is trending.
+
+    Repeat --category, --exclude or --recent to name several.
+    """
+    given = locals() | {"where": _json("--where", where), "boost": _json("--boost", boost)}
+    request = ListRequest.of(**{name: given[name] for name in OPTIONS})
+    if [everyone, user is not None, users is not None].count(True) != 1:
+        raise ValueError("name one user, or pass --all or --users FILE")
+    if out:
+        check_outputs([out], [path for path in (model, users) if path])
+        encode: Encoder = export_lists.encoder_for(out)
     elif as_json:
-        print(msgspec.json.encode({"user": user, "items": next(lists)[1]}).decode())
+        encode = _json_of_one if user is not None else _json_members
     else:
-        _print_lists(lists, everyone)
+        encode = functools.partial(_text, with_user=user is None)
+    work = functools.partial(_encoded_lists, model, request, encode)
+    ids = _users(model, user, users)
+    if out:
+        with progress_bar("Writing lists", "users") as advance:
+            count = export_lists.write(out, work, ids, advance)
+        print(f"Wrote the lists of {count:,} user{'s' * (count != 1)}.", file=sys.stderr)
+    elif as_json and user is None:
+        _print_json_object(export_lists.in_parallel(work, ids))
+    else:
+        for part in export_lists.in_parallel(work, ids):
+            sys.stdout.write(part.decode())
 
 
 def status(as_json: Json = False) -> None:
@@ -70,29 +108,65 @@ def _source(model: Path | None, must_exist: bool = True) -> Any:
     return Client()
 
 
-def _entries(source: Verbs, user: Id, n: int, category: str | None) -> list[dict[str, Any]]:
-    entries = source.recommend(user, n, category=category)
-    items = source.items(entry.item for entry in entries)
+_shared_source = functools.cache(_source)  # a worker inherits it by a fork, or opens its own
+
+
+def _json(flag: str, text: str | None) -> Any:
+    try:
+        return None if text is None else msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidField(flag, text, f"must be JSON ({error})") from None
+
+
+def _users(model: Path | None, user: str | None, file: Path | None) -> Iterable[Id]:
+    _shared_source.cache_clear()
+    source = _shared_source(model)
+    if user is not None:
+        return [check_id("user", user)]
+    return export_lists.read_users(file) if file else source.users()
+
+
+def _encoded_lists(
+    model: Path | None, request: ListRequest, encode: Encoder, users: list[Id]
+) -> bytes:
+    pages = _shared_source(model).pages(
+        [msgspec.structs.replace(request, user=user) for user in users]
+    )
+    return encode([(str(user), _entries(page)) for user, page in zip(users, pages, strict=True)])
+
+
+def _entries(page: Page) -> list[dict[str, Any]]:
     return [
-        {"item": str(id), "score": score, "title": item.title, "because": list(map(str, because))}
-        for (id, score, because), item in zip(entries, items, strict=True)
+        {"item": str(id), "score": score, "title": title, "because": list(map(str, because))}
+        for (id, score, because), title in zip(page.entries, page.titles, strict=True)
     ]
 
 
-def _print_json_lists(lists: Iterable[tuple[Id, list[dict[str, Any]]]]) -> None:
-    """One object, written a user at a time."""
-    sys.stdout.write('{"users":{')
-    for at, (user, entries) in enumerate(lists):
-        sys.stdout.write("," * bool(at) + msgspec.json.encode({str(user): entries}).decode()[1:-1])
+def _json_of_one(lists: list[UserList]) -> bytes:
+    [(user, entries)] = lists
+    return json.dumps({"user": user, "items": entries}).encode() + b"\n"
+
+
+def _json_members(lists: list[UserList]) -> bytes:
+    """In ASCII, which any pipe can carry."""
+    return json.dumps(dict(lists)).encode()[1:-1]
+
+
+def _print_json_object(parts: Iterable[bytes]) -> None:
+    sys.stdout.write('{"users": {')
+    for at, members in enumerate(parts):
+        sys.stdout.write(", " * bool(at) + members.decode())
     print("}}")
 
 
-def _print_lists(lists: Iterable[tuple[Id, list[dict[str, Any]]]], with_user: bool) -> None:
+def _text(lists: list[UserList], with_user: bool) -> bytes:
+    lines = []
     for user, entries in lists:
         for place, entry in enumerate(entries, 1):
             because = "because " + ", ".join(entry["because"]) if entry["because"] else ""
             cells = [place, entry["item"], f"{entry['score']:.4f}", entry["title"] or "", because]
-            print(*map(_printable, [user] * with_user + cells), sep="\t")
+            lines.append("\t".join(map(_printable, [user] * with_user + cells)) + "\n")
+    return "".join(lines).encode()
 
 
 def _printable(cell: object) -> str:
