@@ -16,7 +16,7 @@ from stream_rec.state.tables import Packed
 from stream_rec.storage import model_file
 from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
 from stream_rec.storage.kafka.producer import ITEM_SHARD, home
-from stream_rec.storage.redis import checkpoints, histories
+from stream_rec.storage.redis import checkpoints
 from stream_rec.storage.redis.checkpoints import (
     DELETED,
     USER,
@@ -86,8 +86,6 @@ def restore(
     state.track_changes()
     if exchange.shared:
         _catch_up_items(store, meta, shard, items.next_step)
-        model.engine.users_moved()
-        model.engine.history.borrow = partial(_others_histories, store, meta, own)
     else:
         state.users.reserve(items.user_rows)
     return Restored(shard, {p: heads[p] for p in own}, unlisted, items_listed)
@@ -137,12 +135,6 @@ def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> N
         shard.exchange.open(next_step)
         while shard.exchange.offset < held.stop:
             shard.listen(wait=True, names_only=names_only)
-
-
-def _others_histories(store: Store, meta: Meta, own: Collection[int]) -> Iterator[np.ndarray]:
-    for partition in sorted(set(range(meta.shards)).difference(own), reverse=True):
-        for user in Checkpoint(store, partition).sample_users():
-            yield histories.cells_of(user, meta)
 
 
 def _changed_users(state: State, meta: Meta) -> Iterable[tuple[int, Any]]:

@@ -36,7 +36,7 @@ class RatingsFrame:
         self.span = (float(times[0]), float(times[-1])) if timed else None
 
     def batches(self) -> Iterator[Batch]:
-        users, items, ratings, times = self._columns
+        users, items, ratings, times, _ = self._columns
         user_ids, item_ids = (np.array(ids.distinct, object) for ids in (users, items))
         for start in range(0, self.count, BATCH_ROWS):
             rows = np.arange(start, min(start + BATCH_ROWS, self.count))

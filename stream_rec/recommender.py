@@ -69,15 +69,22 @@ class Recommender(Answers, Verbs):
         self._adopt(model_file.read(io.BytesIO(state[0]), "the pickle"))
 
     def learn_one(
-        self, user: Id, item: Id, rating: Any = None, timestamp: Any = None, **others: Any
+        self,
+        user: Id,
+        item: Id,
+        rating: Any = None,
+        timestamp: Any = None,
+        kind: str | None = None,
+        **others: Any,
     ) -> None:
         if others:
-            return super().learn_one(user, item, rating, timestamp, **others)
+            return super().learn_one(user, item, rating, timestamp, kind, **others)
         event = Event(
             checks.check_id("user", user),
             checks.check_id("item", item),
             None if rating is None else checks.check_rating(rating, self.settings.scale),
             None if timestamp is None else checks.check_time(timestamp),
+            kind=None if kind is None else checks.check_kind(kind),
         )
         return self._queue(self._clock.dated(event, time.time()))
 

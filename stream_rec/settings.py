@@ -8,13 +8,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from stream_rec.events.checks import InvalidField, Scale
+from stream_rec.events import limits
+from stream_rec.events.checks import InvalidField, Scale, check_kind
+from stream_rec.events.kinds import DISLIKED_BELOW, LUKEWARM, RATING, WORTH
 
 ENVIRONMENT_PREFIX = "STREAM_REC_"
 LIKED_SHARE = 0.8
 
 # Settings are stored and read back, so they never hold `module:Class`, the form that is imported.
 ModelName = Annotated[str, Meta(pattern="^[^:]+$")]
+Worth = Annotated[float, Meta(ge=-limits.WORTH, le=limits.WORTH)]
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,6 +48,10 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     regularisation: Annotated[
         float, Meta(ge=0, le=1, description="L2 penalty on the rating factors, for each rating.")
     ] = 0.02
+    kinds: Annotated[
+        dict[str, Worth],
+        Meta(description="What each kind of event is worth, such as purchase=10,play=2."),
+    ] = msgspec.field(default_factory=WORTH.copy)
     control: Annotated[
         float, Meta(ge=0, le=1, description="Share of users who get trending, to compare with.")
     ] = 0.0
@@ -61,6 +68,22 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if not low <= liked_from <= high:
             raise InvalidField("liked_from", liked_from, f"must be from {low:g} to {high:g}")
         return cls(**values)
+
+    def worth(self, kind: str | None, rating: float | None = None) -> float:
+        """Of an event with a kind, a rating or both. What counts against the item prevails.
+
+        >>> [Settings.of().worth(*event) for event in [("cart",), (None, 5), ("cart", 1), ("?",)]]
+        [3.0, 3.0, -3.0, 1.0]
+        """
+        of_kind = self.kinds.get(kind or "view", self.kinds["view"])
+        if rating is None:
+            return of_kind
+        low, high = self.scale
+        rated = self.kinds["like"] * (1 if rating >= self.liked_from else LUKEWARM)
+        if rating < min(self.liked_from, low + DISLIKED_BELOW * (high - low)):
+            rated = self.kinds["dislike"]
+        both = [rated] if kind in (None, RATING) else [rated, of_kind]
+        return min(both) if min(both) < 0 else max(both)
 
 
 FIELDS = {field.name: field.type for field in msgspec.structs.fields(Settings)}
@@ -83,13 +106,25 @@ def parse(name: str, value: Any) -> Any:
     plain = value
     if isinstance(value, str) and name in ("scale", "models"):
         plain = [part.strip(" '\"") for part in value.strip("()[]").split(",") if part.strip()]
+    if isinstance(value, str) and name == "kinds":
+        pairs = (part.partition("=") for part in value.split(",") if part.strip())
+        plain = {kind.strip(): worth.strip() for kind, _, worth in pairs}
     if name == "models" and isinstance(plain, list | tuple | type):
         plain = [_model_name(model) for model in ([plain] if isinstance(plain, type) else plain)]
     try:
         plain = msgspec.to_builtins(plain, enc_hook=lambda number: number.tolist())  # NumPy's
-        return msgspec.convert(plain, FIELDS[name], strict=False)
+        plain = msgspec.convert(plain, FIELDS[name], strict=False)
     except (msgspec.ValidationError, AttributeError) as error:
         raise InvalidField(name, value, f"is not valid ({error})") from None
+    return _with_default_kinds(plain) if name == "kinds" else plain
+
+
+def _with_default_kinds(chosen: dict[str, float]) -> dict[str, float]:
+    kinds = WORTH | {check_kind(kind, "kinds"): worth for kind, worth in chosen.items()}
+    if len(kinds) > limits.KINDS or RATING in kinds:
+        rule = f"must list at most {limits.KINDS} kinds, and not {RATING}: set like and dislike"
+        raise InvalidField("kinds", chosen, rule)
+    return kinds
 
 
 def _model_name(model: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Unpack
 
 from stream_rec.events import frames
 from stream_rec.events.checks import Id
+from stream_rec.events.kinds import RATING
 from stream_rec.events.schema import Event, checked
 from stream_rec.ranking.request import HistoryOptions, ListRequest, Options
 from stream_rec.results.figures import Results
@@ -23,12 +24,26 @@ class Entry(NamedTuple):
     because: tuple[Id, ...] = ()
 
 
-class Rated(NamedTuple):
-    """One item of a user's history. A view has no rating."""
-
+class _Rated(NamedTuple):
     item: Id
     rating: float | None
     timestamp: float
+
+
+class Rated(_Rated):
+    """One event of a user's history. It unpacks and compares as three values, without `kind`."""
+
+    kind: str
+
+    def __new__(
+        cls, item: Id, rating: float | None, timestamp: float, kind: str | None = None
+    ) -> "Rated":
+        rated = super().__new__(cls, item, rating, timestamp)
+        rated.kind = kind or ("view" if rating is None else RATING)
+        return rated
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, kind={self.kind!r})"
 
 
 class Item(NamedTuple):
@@ -112,7 +127,7 @@ class Reads(ABC):
 
     @abstractmethod
     def history(self, user: Id) -> list[Rated]:
-        """What the user has rated or viewed, in the order in which they first met each item."""
+        """The user's events, oldest first. A rating that stands hides the item's views."""
 
     @abstractmethod
     def items(self, items: Iterable[Id]) -> list[Item]:
@@ -139,12 +154,15 @@ class Verbs(Reads):
         item: Id,
         rating: Any = None,
         timestamp: Any = None,
+        kind: str | None = None,
         *,
         placement: str | None = None,
         variant: str | None = None,
     ) -> None:
-        """Learn a rating, or a view if there is no rating. It came from the list at `placement`."""
-        self._write([Event(user, item, rating, timestamp, placement=placement, variant=variant)])
+        """Learn a rating, a kind of event, or else a view. It came from the list at `placement`."""
+        self._write(
+            [Event(user, item, rating, timestamp, kind=kind, placement=placement, variant=variant)]
+        )
 
     def shown(
         self, user: Id, placement: str, variant: str | None = None, timestamp: Any = None
@@ -156,7 +174,7 @@ class Verbs(Reads):
 
     @abstractmethod
     def learn_many(self, frame: Any) -> None:
-        """Learn the columns user, item[, rating, timestamp] in time order."""
+        """Learn the columns user, item[, rating, timestamp, kind] in time order."""
 
     def unrate(self, user: Id, item: Id, timestamp: Any = None) -> None:
         """Take back a rating. A view of the item stays."""

@@ -110,7 +110,7 @@ class HttpVerbs(Verbs):
         path, found = f"/users/{segment(user)}/history", []
         while some := self._read(path, n=BATCH, skip=len(found))["items"]:
             found += some
-        return [Rated(one["item"], one["rating"], one["timestamp"]) for one in reversed(found)]
+        return [Rated(*map(one.get, (*Rated._fields, "kind"))) for one in reversed(found)]
 
     def items(self, items):
         ids = list(items)

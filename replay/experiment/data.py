@@ -26,7 +26,7 @@ class Ratings:
     @classmethod
     def of(cls, frame: Any, catalogue: Any, settings: Settings) -> "Ratings":
         """The latest rating of a pair stands. If nothing is rated, views count as top marks."""
-        users, items, ratings, _ = frames.ratings(frame, settings.scale)
+        users, items, ratings, *_ = frames.ratings(frame, settings.scale)
         stars = to_stars(ratings, settings.scale).astype(np.float32)
         if np.isnan(stars).all():
             stars[:] = STARS

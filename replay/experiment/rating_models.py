@@ -9,7 +9,7 @@ from stream_rec.models import factors
 from stream_rec.models.engine import Engine
 from stream_rec.models.factored import Factored
 from stream_rec.models.factors import BiasSVD
-from stream_rec.models.optional.refitted import Refitted, with_values
+from stream_rec.models.optional.refitted import with_values
 from stream_rec.models.optional.svd import less_biases
 from stream_rec.ranking import training
 from stream_rec.ranking.trees import Forest
@@ -34,7 +34,7 @@ PRIOR_SUPPORT = 0.1  # draws a prediction from few neighbours towards the baseli
 
 def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     """An engine whose models have learned these ratings. Row numbers are those of `known`."""
-    engine = Engine(settings)
+    engine = Engine(settings, fits_inline=False)
     engine.state.users.reserve(known.shape[0])
     engine.state.items.reserve(known.shape[1])
     for item, categories in enumerate(known.categories):
@@ -48,11 +48,11 @@ def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     engine.learn(events)
     steps = np.concatenate([update.content["step"] for update in engine.updates])  # type: ignore
     steps["user"], steps["user_side"] = known.users[steps["offset"]], True
+    steps["sequence"] = list(map(engine.state.sequences.find, steps["pseudonym"].tolist()))
     engine.updates = None
+    engine.install(engine.fit_job()())
     for model in engine.models:
-        if isinstance(model, Refitted):
-            model.refit()
-        elif isinstance(model, BiasSVD):
+        if isinstance(model, BiasSVD):
             _rehearse(model, steps, epochs)
     return engine
 

@@ -67,6 +67,13 @@ def check_categories(values: Any) -> list[str]:
     return list(dict.fromkeys(check_category(name, "categories") for name in names))
 
 
+def check_kind(value: Any, field: str = "kind") -> str:
+    name = check_category(value, field)
+    if not name.isprintable() or len(name.encode()) > limits.KIND_BYTES:
+        raise InvalidField(field, value, f"must be a name of at most {limits.KIND_BYTES} bytes")
+    return name
+
+
 def check_flag(field: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise InvalidField(field, value, "must be true or false")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_rec.events import checks
-from stream_rec.events.checks import Id, InvalidField, Scale
+from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.events.schema import TYPES, Event
 
 CATEGORY_SEPARATOR = "|"
@@ -16,7 +16,7 @@ CATEGORY_SEPARATOR = "|"
 class Ids(NamedTuple):
     """A column of ids: the distinct ones, and each row's place among them."""
 
-    distinct: list[Id]
+    distinct: list[Any]
     codes: np.ndarray
 
 
@@ -27,17 +27,22 @@ class Ratings(NamedTuple):
     items: Ids
     ratings: np.ndarray
     times: np.ndarray
+    kinds: Ids | None = None  # an empty cell is None
 
     def events(self) -> Iterator[Event]:
         users, items = self.users.distinct, self.items.distinct
         columns = (self.users.codes, self.items.codes, self.ratings, self.times)
-        for user, item, rating, when in zip(*(c.tolist() for c in columns), strict=True):
-            yield Event(users[user], items[item], None if rating != rating else rating, when)
+        kinds, codes = self.kinds or ([None], np.zeros(len(self.times), int))
+        for user, item, rating, when, kind in zip(
+            *(c.tolist() for c in (*columns, codes)), strict=True
+        ):
+            rating = None if rating != rating else rating
+            yield Event(users[user], items[item], rating, when, kind=kinds[kind])
 
 
 def ratings(frame: Any, scale: Scale) -> Ratings:
     """Check every row. An empty rating cell is a view, and an empty timestamp is now."""
-    columns = _columns(frame, required=("user", "item"), optional=("rating", "timestamp"))
+    columns = _columns(frame, required=("user", "item"), optional=("rating", "timestamp", "kind"))
     blank = np.broadcast_to(np.nan, len(columns["user"]))
     users, items = _ids("user", columns["user"]), _ids("item", columns["item"])
     values = _ratings(columns.get("rating", blank), scale)
@@ -45,7 +50,8 @@ def ratings(frame: Any, scale: Scale) -> Ratings:
     in_order = (times[1:] >= times[:-1]).all()
     order = slice(None) if in_order else np.argsort(times, kind="stable")
     users, items = (Ids(ids.distinct, ids.codes[order]) for ids in (users, items))
-    return Ratings(users, items, values[order], times[order])
+    kinds = _kinds(columns["kind"][order]) if "kind" in columns else None
+    return Ratings(users, items, values[order], times[order], kinds)
 
 
 def item_events(frame: Any) -> Iterator[Event]:
@@ -89,6 +95,15 @@ def _ids(field: str, column: np.ndarray) -> Ids:
         values = [checks.check_id(field, value) for value in values]
     places = {checks.check_id(field, id): at for at, id in enumerate(dict.fromkeys(values))}
     return Ids(list(places), np.fromiter(map(places.__getitem__, values), np.int32, len(values)))
+
+
+def _kinds(column: np.ndarray) -> Ids:
+    cells = [
+        (cell or None) if type(cell) is str else None if _empty(cell) else checks.check_kind(cell)
+        for cell in column.tolist()
+    ]
+    places = {kind and checks.check_kind(kind): at for at, kind in enumerate(dict.fromkeys(cells))}
+    return Ids(list(places), np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)))
 
 
 def _unique(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

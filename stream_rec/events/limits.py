@@ -3,6 +3,9 @@
 ID_LENGTH = 256  # characters in an id or a category's name
 TITLE_LENGTH = 1_000
 CATEGORIES = 64  # of one item
+KIND_BYTES = 64  # of a kind's name, as UTF-8
+KINDS = 128  # that the setting lists, and that are remembered by name
+WORTH = 1_000_000  # of a kind, either way
 DESCRIPTION_LENGTH = 10_000
 ATTRIBUTES = 64  # in one event
 ATTRIBUTE_LENGTH = 256  # characters in a value

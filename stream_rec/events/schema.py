@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from stream_rec.events import attributes, checks, limits
 from stream_rec.events.checks import InvalidField, Scale
+from stream_rec.events.kinds import WORTH
 
 
 class Event(msgspec.Struct, omit_defaults=True, gc=False):
@@ -29,6 +30,7 @@ class Event(msgspec.Struct, omit_defaults=True, gc=False):
     description: Any = None
     attributes: Any = None
     expires: Any = None
+    kind: Any = None
 
 
 class InvalidEvent(ValueError):
@@ -61,9 +63,9 @@ _PLAIN_ID = _NAME | Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 TYPES = {
     "rating": Type(
-        "A rating; without one, a view.",
+        "A rating, an event of some kind, or both; with neither, a view.",
         ("user", "item"),
-        ("rating", "timestamp", "placement", "variant"),
+        ("rating", "kind", "timestamp", "placement", "variant"),
     ),
     "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
     "forget": Type("Erases a user.", ("user",)),
@@ -82,6 +84,11 @@ FIELDS = {
         lambda value, _, now: checks.check_time(value, now),
         Annotated[float | str, Meta(description="Unix seconds or milliseconds, or ISO 8601.")],
         Annotated[float, Meta(ge=0)],
+    ),
+    "kind": Field(
+        lambda value, *_: checks.check_kind(value),
+        Annotated[str, Meta(description=f"{', '.join(WORTH)}, or a name of your own.")],
+        Annotated[str, Meta(pattern=rf"^[ -~]{{1,{limits.KIND_BYTES}}}\Z")],
     ),
     "title": Field(
         lambda value, *_: checks.check_text("title", value, limits.TITLE_LENGTH),

@@ -5,11 +5,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from stream_rec.kernels.jit import f32, inner
+from stream_rec.models.fits import Job
 from stream_rec.settings import Settings
 from stream_rec.state.catalogue import Catalogue
 from stream_rec.state.history import History, Query
 from stream_rec.state.state import State
 from stream_rec.state.tables import Table
+from stream_rec.state.window import Window
 
 T = TypeVar("T", bound=Table)
 
@@ -22,6 +25,7 @@ class Context(NamedTuple):
     history: History
     catalogue: Catalogue
     liked_from: float  # in stars
+    window: Window  # all that may be read of other users
 
 
 class Votes(NamedTuple):
@@ -46,6 +50,8 @@ class Model(ABC):
     relative: ClassVar[tuple[str, ...]] = ()
     #: Weights of features in the fixed formula, which ranks until there is a blender.
     formula: ClassVar[dict[str, float]] = {}
+    #: Weights of features that always lower a score, whatever the blender has learned.
+    penalties: ClassVar[dict[str, float]] = {}
     #: The feature that is a predicted rating in stars, if one is.
     prediction: ClassVar[str | None] = None
     #: How much `propose` counts in the choice of candidates; 0 if the model proposes nothing.
@@ -56,7 +62,9 @@ class Model(ABC):
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    def table(self, name: str, table: T) -> T:
+    def table(self, name: str, table: T, fitted: bool = False) -> T:
+        """A fitted table is written by `fit_job` alone."""
+        table.fitted = fitted
         return self.context.state.add(f"{self.name}.{name}", table)
 
     @abstractmethod
@@ -65,6 +73,10 @@ class Model(ABC):
 
         The rows of a step's user and item count as changed; `Table.mark` any others.
         """
+
+    def fit_job(self) -> Job | None:
+        """A batch fit, with copies of all that it needs from the item side."""
+        return None
 
     def consider(self, query: Query) -> Any:
         """Do the work that `propose` and `describe` share; they get the result as `view`.
@@ -91,8 +103,14 @@ class Model(ABC):
     def forget(self, user: int) -> None:  # noqa: B027
         """Take the user out of tables that belong to items. Their own rows are cleared after."""
 
-    def users_moved(self) -> None:  # noqa: B027
-        """Users' rows came from another learner: rebuild whatever refers to them."""
+    def sequences_dropped(self, rows: np.ndarray) -> None:  # noqa: B027
+        """These rows of the window are about to be freed: take them out of the items' tables."""
 
     def item_described(self, item: int) -> None:  # noqa: B027
         """The catalogue's entry for this item has changed."""
+
+
+@inner
+def novelty(gap: float, seconds: float) -> float:
+    """How much a step counts, from 0 to 1. Repeats within so many seconds count as one in all."""
+    return min(f32(gap / seconds), f32(1))

@@ -5,6 +5,7 @@
 The loss is a softmax over the item met and a few drawn from recent events (Covington et al.,
 2016), with AdaGrad steps. As the negatives are drawn by popularity, affinity is the log of how much
 likelier than usual an item is for this user, and adding the log trend gives its probability.
+Disliked items are left out on both sides.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from stream_rec.kernels.simd import dot, mix, prefetch_rows
 from stream_rec.models.base import Candidates, Context, Model
 from stream_rec.state.history import QUERY_DEPTH, Query
 from stream_rec.state.tables import Fixed
+from stream_rec.state.window import SAME_VISIT
 
 WIDTH = 64
 POOLED = 10  # latest items
@@ -74,7 +76,7 @@ class Embedding(Model):
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
         if len(view.recent):
             tables = self.sources.rows, self.targets.rows
-            _describe(*tables, view.recent, view.distances, candidates.items, out)
+            _describe(*tables, view.recent, view.distances, view.against, candidates.items, out)
 
 
 @kernel
@@ -90,14 +92,19 @@ def _learn(
 ) -> None:
     stream, work = streams[0], new_scratch()
     for step in steps:
-        if not (step.item_side and step.first):
+        if not teaches(step):
             continue
         if step.depth and stream.events:
             recent = step.recent[: min(step.depth, POOLED)]
-            pool(sources, recent, step.distances, RECENCY, work)
+            pool(sources, recent, step.distances, step.against, RECENCY, work)
             move_targets(targets, stream, step.item, seed, work)
             move_sources(sources, recent, work)
         remember(stream, step.item)
+
+
+@inner
+def teaches(step: Record) -> bool:
+    return step.item_side and step.gap >= SAME_VISIT and step.worth >= 0
 
 
 @inner
@@ -108,12 +115,18 @@ def remember(stream: Record, item: int) -> None:
 
 @inner
 def pool(
-    rows: np.ndarray, recent: np.ndarray, distances: np.ndarray, recency: float, work: Scratch
+    rows: np.ndarray,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    against: np.ndarray,
+    recency: float,
+    work: Scratch,
 ) -> None:
     """Sum the items' vectors, with weights that fall with distance and whose squares sum to one."""
-    pooled, weights, squares = work.pooled[0].vector, work.weights, f32(0)
+    pooled, weights, squares = work.pooled[0].vector, work.weights, f32(1e-30)
     for k in range(len(recent)):
         weights[k] = np.exp(f32(np.log(recency)) * min(distances[k] - distances[0], f32(40)))
+        weights[k] *= not against[k]
         squares += weights[k] ** 2
     fill(pooled, 0)
     for k, item in enumerate(recent):
@@ -175,6 +188,7 @@ def _describe(
     targets: np.ndarray,
     recent: np.ndarray,
     distances: np.ndarray,
+    against: np.ndarray,
     items: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -188,6 +202,6 @@ def _describe(
         (sources, targets, len(recent), LONG_RECENCY, lasting),
         (targets, sources, POOLED, RECENCY, likeness),
     ):
-        pool(pooled_rows, recent[:depth], distances, recency, work)
+        pool(pooled_rows, recent[:depth], distances, against, recency, work)
         for at, item in enumerate(items):
             values[at] = dot(work.pooled[0].vector, scored_rows[item].vector)

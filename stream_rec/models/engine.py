@@ -1,11 +1,17 @@
 """The learning half: events as row numbers in, every model's tables up to date."""
 
+import math
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
+from stream_rec.events import limits
 from stream_rec.kernels.cache import announce_compiling
-from stream_rec.models import Context, Model, registry
+from stream_rec.models import Context, Model, fits, registry
+from stream_rec.models.fits import Fits
 from stream_rec.models.popularity import Popularity
-from stream_rec.models.updates import Change, Update
+from stream_rec.models.updates import Change, Erasure, Update
 from stream_rec.models.user_features import UserFeatures
 from stream_rec.results.ledger import Ledger
 from stream_rec.results.totals import Counted
@@ -14,21 +20,29 @@ from stream_rec.state.catalogue import Catalogue
 from stream_rec.state.cells import to_stars
 from stream_rec.state.history import CHUNK, STEP, History
 from stream_rec.state.state import State
+from stream_rec.state.tables import Fixed
 from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.state.window import Window
 
 Notes = list[np.ndarray]  # an array for each model, a row for each step
 
 
 class Engine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, fits_inline: bool = True) -> None:
+        """Without `fits_inline`, the caller runs `fit_job` whenever `fits_due` says so."""
         announce_compiling()
-        self.settings = settings
+        self.settings, self.fits_inline = settings, fits_inline
         self.state = State()
-        self.history = History(self.state)
+        self.history = History(self.state, settings)
+        self.window = Window(self.state, self._drop_sequences)
+        self._due = self.state.add(fits.DUE, Fixed("stream", fits.SCHEDULE))
+        self._due.fitted = True
         self.catalogue = Catalogue(self.state)
         self.ledger = Ledger(self.state, settings)
         self.liked_from = float(np.float32(to_stars(settings.liked_from, settings.scale)))
-        context = Context(settings, self.state, self.history, self.catalogue, self.liked_from)
+        context = Context(
+            settings, self.state, self.history, self.catalogue, self.liked_from, self.window
+        )
         self.popularity = Popularity(context)
         self.models: list[Model] = [
             UserFeatures(context),
@@ -37,7 +51,7 @@ class Engine:
         ]
         self._notes = [np.zeros(CHUNK, model.note) for model in self.models]
         notes = [(f"note{at}", model.note) for at, model in enumerate(self.models)]
-        self.wire = np.dtype([("step", STEP), *notes])
+        self.wire = np.dtype([("step", STEP), ("kind", f"S{limits.KIND_BYTES}"), *notes])
         self.changes = 0  # counts whatever may alter a list
         #: A list, where other processes follow this engine: the item side of its own events.
         self.updates: list[Update] | None = None
@@ -60,6 +74,8 @@ class Engine:
     def follow(self, content: np.ndarray | Change) -> None:
         """Learn an update's content, which may be another engine's."""
         if isinstance(content, np.ndarray):
+            for name in dict.fromkeys(content["kind"].tolist()):
+                self.history.kinds.add(name.decode() or None)
             notes = [content[f"note{at}"].copy() for at in range(len(self.models))]
             self._teach(content["step"].copy(), notes)
             return
@@ -67,6 +83,9 @@ class Engine:
             self.ledger.add(content)
             return
         self.changes += 1
+        if isinstance(content, Erasure):
+            self.window.erase(content.pseudonym, math.inf if content.time is None else content.time)
+            return
         event = content.event
         row = self.state.items.add(event.item)
         self.catalogue.describe(row, event)
@@ -79,24 +98,61 @@ class Engine:
             model.forget(user)
         self.state.users.erase(np.array([user]))
 
-    def users_moved(self) -> None:
-        """Call after erasing or restoring many users' rows under new numbers."""
-        for model in self.models:
-            model.users_moved()
+    def unlisted_kinds(self) -> list[str]:
+        """Kinds that the stream has shown and the setting `kinds` lacks. They count as views."""
+        return sorted(set(self.history.kinds.names.values()) - self.settings.kinds.keys())
+
+    @property
+    def fits_due(self) -> bool:
+        return self.history.steps >= max(int(self._due.rows["steps"][0]), CHUNK)
+
+    def fit_job(self) -> Callable[[], Fits]:
+        """The batch fits, which may run in another process. They read only the item side."""
+        jobs = {model.name: job for model in self.models if (job := model.fit_job())}
+        return partial(fits.run, jobs, self.history.steps)
+
+    def fits(self) -> Fits:
+        return Fits.of(self.state)
+
+    def install(self, fits: Fits) -> None:
+        self.changes += 1
+        fits.install(self.state)
 
     def _teach(self, steps: np.ndarray, notes: Notes) -> None:
-        """Each model takes the whole batch in turn, which keeps its tables in the CPU's cache."""
-        if not len(steps):
-            return
-        self.changes += 1
-        self.state.mark(steps)
-        for model, own_notes in zip(self.models, notes, strict=True):
-            model.learn(steps, own_notes)
+        """Each model takes the whole batch in turn, which keeps its tables in the CPU's cache.
+
+        A batch ends at each multiple of CHUNK, so that upkeep does not depend on how it was cut.
+        """
+        while len(steps):
+            count = self.history.steps
+            some = steps[: CHUNK - count % CHUNK]
+            self.changes += 1
+            self.history.advance(some)
+            self.window.learn(some, count)
+            self.state.mark(some)
+            for model, own_notes in zip(self.models, notes, strict=True):
+                model.learn(some, own_notes)
+            if self.history.steps // CHUNK > count // CHUNK:
+                self._keep_up()
+            if len(steps := steps[len(some) :]):
+                notes = [own_notes[len(some) :] for own_notes in notes]
+
+    def _keep_up(self) -> None:
+        self.window.trim()
+        if self.fits_inline and self.fits_due:
+            self.install(self.fit_job()())
+
+    def _drop_sequences(self, rows: np.ndarray) -> None:
+        for model in self.models:
+            model.sequences_dropped(rows)
 
     def _packed(self, steps: np.ndarray) -> np.ndarray:
         packed = np.zeros(len(steps), self.wire)
         packed["step"] = steps
         packed["step"]["user"], packed["step"]["user_side"] = UNKNOWN, False
+        packed["step"]["sequence"] = UNKNOWN  # each follower has its own rows
+        for code in set(steps["kind"].tolist()) & self.history.kinds.names.keys():
+            packed["kind"][steps["kind"] == code] = self.history.kinds.name(code).encode()
         for at, notes in enumerate(self._notes):
             packed[f"note{at}"] = notes[: len(steps)]
         return packed if steps["item_side"].all() else packed[steps["item_side"]]

@@ -12,7 +12,6 @@ import numpy as np
 from stream_rec.models.base import Candidates, Model
 from stream_rec.state.cells import STARS
 from stream_rec.state.history import Query
-from stream_rec.state.tables import Fixed
 
 USUAL_STARS = 0.7 * STARS  # the mean, until there are ratings
 LATENT = slice(2, None)  # of a row of terms
@@ -23,7 +22,6 @@ class Factored(Model):
     relative = ("prediction",)
     formula = {"prediction": 0.3}  # noqa: RUF012
     prediction = "prediction"
-    users: Fixed  # with the field `vector`
 
     @abstractmethod
     def user_terms(self, query: Query) -> np.ndarray:

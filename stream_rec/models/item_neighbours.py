@@ -1,24 +1,28 @@
 """Item neighbours: what users meet next to an item, and whether they rate the two alike.
 
 When a user meets item q, k steps after item p, the pair gains DECAYᵏ: forward in p's row and
-backward in q's. If both are rated, with deviations d from the user's mean, the pair also adds to
-the sums of the adjusted cosine (Sarwar et al., 2001):
+backward in q's, each unless the user dislikes the item that it leads to. If both are rated, with
+deviations d from the user's mean, the pair also adds to the sums of the adjusted cosine
+(Sarwar et al., 2001):
 
     sim(p, q) = Σᵤ dᵤₚ·dᵤq / (√Σᵤ dᵤₚ² · √Σᵤ dᵤq²)
 
 A row is a small hash table that grows with the item's traffic, up to MOST_SLOTS. In a full bucket
 the weakest pair wears down and gives way, so a row keeps the neighbours that matter.
+
+What flows from a disliked item counts against a candidate: its share of all flow is the aversion.
 """
 
 import numpy as np
 
 from stream_rec.kernels.jit import Record, bucket_of, f32, fill, inner, kernel
 from stream_rec.kernels.simd import prefetch, prefetch_cells, prefetch_rows
-from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.base import Candidates, Context, Model, Votes, novelty
 from stream_rec.models.places import gather
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
 from stream_rec.state.tables import Fixed
+from stream_rec.state.window import SAME_VISIT
 
 DECAY = 0.85  # of a pair's weight, for each step between its items
 RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
@@ -34,6 +38,7 @@ FADE = 0.8
 PRIOR_MASS = 12.0
 PRIOR_SQUARES = 3.0  # shrinks the cosine of a pair with few raters
 LEAST_FLOW = 2e-4
+INDIFFERENCE = 0.01  # the flow from disliked items at which, with no other, aversion is a half
 REASONS = 3
 
 PAIR = np.dtype(
@@ -65,9 +70,11 @@ class ItemNeighbours(Model):
         "similarity",
         "deviation",
         "support",
+        "aversion",
     )
     relative = ("flow", "earlier")
     formula = {"broad_flow": 0.8, "flow": 0.2, "deviation": 0.3}  # noqa: RUF012
+    penalties = {"aversion": 1.0}  # noqa: RUF012
     say = 1.0
 
     def __init__(self, context: Context) -> None:
@@ -81,17 +88,21 @@ class ItemNeighbours(Model):
         self.pairs.feed(_learn, steps, self.traffic.rows)
 
     def propose(self, view: Query) -> Votes:
-        return Votes(*_propose(self.pairs.pool, self.traffic.rows, view))
+        return Votes(*_propose(*self._tables(), view.recent, view.distances, view.against))
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(self.pairs.pool, self.traffic.rows, view, candidates, out)
+        latest = view.recent, view.distances, view.against, view.recent_stars
+        _describe(*self._tables(), *latest, view.mean, *candidates, out)
 
     def similar(self, item: int) -> Votes:
         """Co-occurrence as a cosine, from nothing to double as the ratings disagree or agree."""
-        return Votes(*_similar(self.pairs.pool, self.traffic.rows, item))
+        return Votes(*_similar(*self._tables(), item))
 
     def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
-        return _explain(self.pairs.pool, self.traffic.rows, query, items)
+        return _explain(*self._tables(), query.recent, query.distances, query.against, items)
+
+    def _tables(self) -> tuple[Pool, np.ndarray]:
+        return self.pairs.pool, self.traffic.rows
 
 
 @kernel
@@ -99,7 +110,7 @@ def _learn(pool: Pool, steps: np.ndarray, traffic: np.ndarray) -> int:
     for done, step in enumerate(steps):
         if not has_room(pool, MOST_SLOTS):
             return done
-        if step.item_side and step.first:
+        if step.item_side and step.gap > 0:
             _tend_row(pool, traffic[step.item], step)
             _add_pairs(pool.spans, pool.cells, traffic, step)
     return len(steps)
@@ -110,20 +121,21 @@ def _add_pairs(spans: np.ndarray, cells: np.ndarray, traffic: np.ndarray, step: 
     for earlier in step.recent[: step.depth]:
         _fetch(cells, spans[earlier], step.item)
         _fetch(cells, spans[step.item], earlier)
-    deviation = step.stars - step.mean
+    deviation, news = step.stars - step.mean, novelty(step.gap, SAME_VISIT)
     for k in range(step.depth):
-        weight = np.exp(f32(np.log(DECAY)) * step.distances[k])
+        weight = news * np.exp(f32(np.log(DECAY)) * step.distances[k])
         earlier, earlier_deviation = step.recent[k], step.recent_stars[k] - step.mean
-        at = _claim(cells, spans[earlier], step.item, weight)
+        forward, backward = weight * f32(step.worth >= 0), weight * f32(not step.against[k])
+        at = _claim(cells, spans[earlier], step.item, forward)
         if at != NOWHERE:
-            cells[at].forward += weight
+            cells[at].forward += forward
             _add_ratings(cells[at], earlier_deviation, deviation)
-        at = _claim(cells, spans[step.item], earlier, weight)
+        at = _claim(cells, spans[step.item], earlier, backward)
         if at != NOWHERE:
-            cells[at].backward += weight
+            cells[at].backward += backward
             _add_ratings(cells[at], deviation, earlier_deviation)
-        traffic[earlier].mass += weight
-        traffic[step.item].mass += weight
+        traffic[earlier].mass += forward
+        traffic[step.item].mass += backward
 
 
 @inner
@@ -215,7 +227,7 @@ def _flow(pair: Record) -> float:
 @inner
 def _say(traffic: Record, distance: float) -> float:
     """What turns a row's counts into shares of the user's next event."""
-    return f32(RECENCY**distance / (traffic.mass + PRIOR_MASS))
+    return f32(np.exp(f32(np.log(RECENCY)) * distance) / (traffic.mass + PRIOR_MASS))
 
 
 @inner
@@ -225,13 +237,17 @@ def _cosine(pair: Record) -> float:
 
 
 @kernel
-def _propose(pool: Pool, traffic: np.ndarray, query: Query) -> tuple[np.ndarray, np.ndarray]:
+def _propose(
+    pool: Pool, traffic: np.ndarray, recent: np.ndarray, distances: np.ndarray, against: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     items, weights = np.empty(NEAR * MOST_SLOTS, np.int32), np.empty(NEAR * MOST_SLOTS, np.float32)
     count = 0
-    prefetch_cells(pool, query.recent[:FAR])
-    prefetch_rows(traffic, query.recent[:FAR])
-    for back, source in enumerate(query.recent[:NEAR]):
-        say = _say(traffic[source], query.distances[back])
+    prefetch_cells(pool, recent[:FAR])
+    prefetch_rows(traffic, recent[:FAR])
+    for back, source in enumerate(recent[:NEAR]):
+        if against[back]:
+            continue
+        say = _say(traffic[source], distances[back])
         for pair in cells_of(pool, source):
             items[count], weights[count] = pair.item, say * _flow(pair)
             count += pair.item != NOWHERE
@@ -240,35 +256,48 @@ def _propose(pool: Pool, traffic: np.ndarray, query: Query) -> tuple[np.ndarray,
 
 @kernel
 def _describe(
-    pool: Pool, traffic: np.ndarray, query: Query, candidates: Candidates, out: np.ndarray
+    pool: Pool,
+    traffic: np.ndarray,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    against: np.ndarray,
+    recent_stars: np.ndarray,
+    mean: float,
+    items: np.ndarray,
+    place: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
-    liked_flow, similarity, deviation, support = out[9:]
+    liked_flow, similarity, deviation, support, aversion = out[9:]
     hits = np.empty(MOST_SLOTS + 1, np.int32)
-    prefetch_rows(traffic, candidates.items)
-    for back, source in enumerate(query.recent[:FAR]):
-        distance, row = query.distances[back], cells_of(pool, source)
+    prefetch_rows(traffic, items)
+    for back, source in enumerate(recent[:FAR]):
+        distance, row = distances[back], cells_of(pool, source)
         recency, slow_recency = f32(RECENCY**distance), f32(SLOW_RECENCY**distance)
-        per_mass, rated = _say(traffic[source], 0), f32(query.recent_stars[back] - query.mean)
-        for slot in hits[: gather(row, candidates.place, hits)]:
+        per_mass, rated = _say(traffic[source], f32(0)), f32(recent_stars[back] - mean)
+        for slot in hits[: gather(row, place, hits)]:
             pair = row[slot]
-            at, share = candidates.place[pair.item], per_mass * _flow(pair)
-            forward[at] += recency * per_mass * pair.forward
-            backward[at] += recency * per_mass * pair.backward
-            slow_flow[at] += slow_recency * share
-            broad_flow[at] += recency * np.sqrt(share)  # rewards links from many of the items
-            lift[at] += recency * _flow(pair)
-            latest[at] += share * (back < 2)
-            earlier[at] += share * (back >= NEAR)
+            at, share = place[pair.item], per_mass * _flow(pair)
+            if against[back]:
+                aversion[at] += slow_recency * share
+            else:
+                forward[at] += recency * per_mass * pair.forward
+                backward[at] += recency * per_mass * pair.backward
+                slow_flow[at] += slow_recency * share
+                broad_flow[at] += recency * np.sqrt(share)  # rewards links from many of the items
+                lift[at] += recency * _flow(pair)
+                latest[at] += share * (back < 2)
+                earlier[at] += share * (back >= NEAR)
             if not np.isnan(rated):
                 cosine = _cosine(pair)
-                liked_flow[at] += recency * share * rated
+                liked_flow[at] += recency * share * rated * (not against[back])
                 similarity[at] += cosine
                 deviation[at] += cosine * rated
                 support[at] += abs(cosine)
-    for at, item in enumerate(candidates.items):
+    for at, item in enumerate(items):
         total = f32(forward[at] + BACKWARD * backward[at] + LEAST_FLOW)
         flow[at] = np.log(total)
+        aversion[at] /= aversion[at] + slow_flow[at] + f32(INDIFFERENCE)
         slow_flow[at] = np.log(slow_flow[at] + f32(4 * LEAST_FLOW))
         broad_flow[at] = np.log(broad_flow[at] + f32(np.sqrt(2 * LEAST_FLOW)))
         mass[at] = np.log(traffic[item].mass + f32(PRIOR_MASS))
@@ -282,7 +311,7 @@ def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np
     items, weights = np.empty(MOST_SLOTS, np.int32), np.empty(MOST_SLOTS, np.float32)
     count = 0
     for pair in cells_of(pool, item):
-        if pair.item != NOWHERE:
+        if pair.item != NOWHERE and _flow(pair):
             masses = (traffic[item].mass + PRIOR_MASS) * (traffic[pair.item].mass + PRIOR_MASS)
             together = (pair.forward + pair.backward) / np.sqrt(masses)
             items[count], weights[count] = pair.item, together * (1 + _cosine(pair))
@@ -291,8 +320,14 @@ def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np
 
 
 @kernel
-def _explain(pool: Pool, traffic: np.ndarray, query: Query, items: np.ndarray) -> np.ndarray:
-    recent = query.recent
+def _explain(
+    pool: Pool,
+    traffic: np.ndarray,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    against: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
     reasons = np.empty((len(items), REASONS), np.int32)
     flows = np.empty(min(len(recent), NEAR), np.float32)
     for item, row in zip(items, reasons):  # noqa: B905
@@ -300,8 +335,8 @@ def _explain(pool: Pool, traffic: np.ndarray, query: Query, items: np.ndarray) -
         for back in range(len(flows)):
             start, end = _bucket(pool.spans[recent[back]], item)
             for at in range(start, end):
-                if pool.cells[at].item == item:
-                    say = SLOW_RECENCY ** query.distances[back] * _say(traffic[recent[back]], 0)
+                if pool.cells[at].item == item and not against[back]:
+                    say = SLOW_RECENCY ** distances[back] * _say(traffic[recent[back]], f32(0))
                     flows[back] = say * _flow(pool.cells[at])
         for place in range(REASONS):
             strongest, row[place] = 0, NOWHERE

@@ -2,6 +2,9 @@
 
 People often work down a page that is sorted by something, so the next item tends to resemble the
 last few in a trait. For each trait a candidate gets its gap from those, in standard deviations.
+
+A user with no history gets what newcomers like: the trend, times how much more of the item's
+events came in users' first moments than of all events.
 """
 
 import numpy as np
@@ -9,12 +12,16 @@ import numpy as np
 from stream_rec.kernels.jit import Record, f32, inner, kernel
 from stream_rec.kernels.simd import prefetch_rows
 from stream_rec.models import trend
-from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.base import Candidates, Context, Model, Votes, novelty
 from stream_rec.models.factored import USUAL_STARS
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
 PRIOR_RATINGS = 4  # an item's mean starts as so many ratings at the global mean
+PRIOR_EVENTS = 10  # and its share of repeats and its worth as so many events at the global ones
+PRIOR_NEWCOMERS = 1.0
+NEWCOMER_MEMORY = 300  # events of one item
+SHARE_MEMORY = 5_000  # events, for the newcomers' share of all
 STAGE_MEMORY = 30  # users
 TRAITS = ("trend", "mean", "age", "stage")
 LEAST_SPREADS = (0.3, 0.1, 0.03, 0.15)
@@ -22,16 +29,25 @@ COMPARED = 10  # of the user's latest items
 RECENCY = 0.75
 ODDEST = 9.0
 
-TOTALS = [("ratings", "i8"), ("liked", "i8"), ("stars", "f8")]
+TOTALS = [
+    ("met", "i8"),  # pairs of a user and an item
+    ("repeats", "f8"),  # further events of those pairs, each by its novelty
+    ("worth", "f8"),  # of both
+    ("ratings", "i8"),
+    ("liked", "i8"),
+    ("stars", "f8"),
+]
 ITEM = np.dtype(
     [
         *TOTALS,
         ("born", "i8"),  # the stream's count when it was first met
         *trend.ITEM_FIELDS,
         ("stage", "f4"),  # how deep into their history (log) users lately meet it
+        ("events", "f4"),  # its latest,
+        ("newcomers", "f4"),  # and how many of those were newcomers'
     ]
 )
-STREAM = np.dtype([*TOTALS, *trend.STREAM_FIELDS])
+STREAM = np.dtype([*TOTALS, ("newcomers", "f8"), *trend.STREAM_FIELDS])
 
 
 class Popularity(Model):
@@ -41,6 +57,9 @@ class Popularity(Model):
         "count",
         "liked",
         "stage_ahead",
+        "repeated",
+        "worth",
+        "newcomers",
         *(f"share_{half_life}" for half_life in trend.HALF_LIVES[:-1]),
     )
     relative = ("trend",)
@@ -52,11 +71,17 @@ class Popularity(Model):
         super().__init__(context)
         self.items = self.table("items", Fixed("item", ITEM))
         self.stream = self.table("stream", Fixed("stream", STREAM))
-        self.stream.rows["mixture"] = 1 / trend.HORIZONS
+        trend.begin(self.stream.rows)
 
     @property
     def has_ratings(self) -> bool:
         return bool(self.stream.rows["ratings"][0])
+
+    @property
+    def repeat_share(self) -> float:
+        """How much of the stream is users' coming back to their own items."""
+        met, repeats = self.stream.rows["met"][0], self.stream.rows["repeats"][0]
+        return float(repeats / max(met + repeats, 1))
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         status, liked_from = self.context.catalogue.status.rows, self.context.liked_from
@@ -68,36 +93,45 @@ class Popularity(Model):
         return Votes(stream["chart"][:length], stream["chart_trends"][:length])
 
     def trends(self, items: np.ndarray) -> np.ndarray:
-        return trend.trends_of(self.items.rows, self.stream.rows[0], items)
+        return trend.trends_of(self.items.rows, self.stream.rows, items)
+
+    def welcome(self, items: np.ndarray) -> np.ndarray:
+        """The items' scores for a user with no history."""
+        return _lift_for_newcomers(self.items.rows, self.stream.rows, items, self.trends(items))
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(self.items.rows, self.stream.rows, view, candidates.items, out)
+        latest = view.recent, view.distances, view.met
+        _describe(self.items.rows, self.stream.rows, *latest, candidates.items, out)
 
 
 @kernel
 def _learn(
     items: np.ndarray, streams: np.ndarray, status: np.ndarray, steps: np.ndarray, liked_from: float
 ) -> None:
-    stream = streams[0]
+    stream, shares = streams[0], np.empty(trend.HORIZONS, np.float32)
     for step in steps:
         if not step.item_side:
             continue
-        item = items[step.item]
-        _count_rating(item, step, liked_from)
-        _count_rating(stream, step, liked_from)
+        item, news = items[step.item], novelty(step.gap, trend.DAY)
         if step.first:
             status[step.item].listed = True
             item.born = item.born if item.met else stream.met
-            trend.count_meeting(item, stream)
-            item.stage += (np.log(f32(step.position + 1)) - item.stage) / min(
-                item.met, STAGE_MEMORY
-            )
-            if trend.enter_chart(stream, step.item):
-                trend.order_chart(items, stream)
+            stage = np.log(f32(step.position + 1))
+            item.stage += (stage - item.stage) / min(item.met + 1, STAGE_MEMORY)
+        _count(item, step, news, liked_from)
+        _count(stream, step, news, liked_from)
+        if step.worth * news > 0:
+            _count_newcomer(item, stream, step, news)
+            trend.count_event(item, stream, step.time, step.worth, news, shares)
+            if trend.enter_chart(stream, step.item, step.worth * news):
+                trend.order_chart(items, streams)
 
 
 @inner
-def _count_rating(totals: Record, step: Record, liked_from: float) -> None:
+def _count(totals: Record, step: Record, news: float, liked_from: float) -> None:
+    totals.met += step.first
+    totals.repeats += news * (not step.first and step.worth >= 0)
+    totals.worth += news * step.worth
     for stars, sign in ((step.replaced, -1), (step.stars, 1)):
         if not np.isnan(stars):
             totals.ratings += sign
@@ -105,26 +139,59 @@ def _count_rating(totals: Record, step: Record, liked_from: float) -> None:
             totals.stars += sign * np.float64(stars)
 
 
+@inner
+def _count_newcomer(item: Record, stream: Record, step: Record, news: float) -> None:
+    stream.newcomers += (step.newcomer - stream.newcomers) / min(stream.counted + 1, SHARE_MEMORY)
+    item.newcomers += news * (step.newcomer - item.newcomers / NEWCOMER_MEMORY)
+    item.events += news * (1 - item.events / NEWCOMER_MEMORY)
+
+
+@inner
+def _newcomer_lift(item: Record, stream: Record) -> float:
+    return (item.newcomers + PRIOR_NEWCOMERS) / (item.events * stream.newcomers + PRIOR_NEWCOMERS)
+
+
+@kernel
+def _lift_for_newcomers(
+    items: np.ndarray, streams: np.ndarray, rows: np.ndarray, trends: np.ndarray
+) -> np.ndarray:
+    for at, row in enumerate(rows):
+        trends[at] *= _newcomer_lift(items[row], streams[0])
+    return trends
+
+
 @kernel
 def _describe(
-    items: np.ndarray, streams: np.ndarray, query: Query, rows: np.ndarray, out: np.ndarray
+    items: np.ndarray,
+    streams: np.ndarray,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    met: int,
+    rows: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    stream, n = streams[0], len(TRAITS)
+    stream, n, shares = streams[0], len(TRAITS), np.empty(trend.HORIZONS, np.float32)
     traits, gaps, oddness, spreads = out[:n], out[n:], out[2 * n :], out[3 * n :]
-    (count, liked, stage_ahead), shares = out[4 * n : 4 * n + 3], out[4 * n + 3 :]
-    _traits(items, stream, rows, traits)
+    count, liked, stage_ahead, repeated, worth, newcomers = out[4 * n : 4 * n + 6]
+    stage, events = np.log(met + 1), stream.met + stream.repeats + 1
+    prefetch_rows(items, rows)
     for at, row in enumerate(rows):
         item = items[row]
+        _traits(item, stream, shares, traits, at)
         count[at] = np.log(f32(item.met + 1))
-        liked[at] = _shrunk(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
-        stage_ahead[at] = item.stage - np.log(len(query.cells) + 1)
-        for horizon in range(len(shares)):
-            shares[horizon, at] = np.sqrt(trend.share_of(item, stream, horizon))
-    if len(query.recent):
-        usual = np.empty((n, min(len(query.recent), COMPARED)), np.float32)
-        _traits(items, stream, query.recent[:COMPARED], usual)
+        liked[at] = _by_rating(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
+        stage_ahead[at] = item.stage - stage
+        repeated[at] = _by_event(item.repeats, item, stream.repeats / events)
+        worth[at] = _by_event(item.worth, item, stream.worth / events)
+        newcomers[at] = np.log(f32(_newcomer_lift(item, stream)))
+        for horizon in range(trend.HORIZONS - 1):
+            out[4 * n + 6 + horizon, at] = np.sqrt(shares[horizon])
+    if len(recent):
+        usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
+        for at, row in enumerate(recent[:COMPARED]):
+            _traits(items[row], stream, shares, usual, at)
         for k, least in enumerate(LEAST_SPREADS):
-            mean, variance = _moments(usual[k], query.distances)
+            mean, variance = _moments(usual[k], distances)
             spread = np.sqrt(variance + least**2)
             for at in range(len(rows)):
                 gaps[k, at], spreads[k, at] = (traits[k, at] - mean) / spread, spread
@@ -132,15 +199,12 @@ def _describe(
 
 
 @inner
-def _traits(items: np.ndarray, stream: Record, rows: np.ndarray, out: np.ndarray) -> None:
-    log_trend, mean, age, stage = out
-    prefetch_rows(items, rows)
-    for at, row in enumerate(rows):
-        item = items[row]
-        log_trend[at] = np.log(f32(trend.trend_of(item, stream)))
-        mean[at] = _shrunk(item.stars, item, (stream.stars + USUAL_STARS) / (stream.ratings + 1))
-        age[at] = 1 - item.born / stream.met if item.met else 0  # as a share of the stream
-        stage[at] = item.stage
+def _traits(item: Record, stream: Record, shares: np.ndarray, out: np.ndarray, at: int) -> None:
+    """A column of TRAITS. The age is a share of the stream."""
+    out[0, at] = np.log(f32(trend.trend_of(item, stream, shares)))
+    out[1, at] = _by_rating(item.stars, item, (stream.stars + USUAL_STARS) / (stream.ratings + 1))
+    out[2, at] = 1 - item.born / stream.met if item.met else 0
+    out[3, at] = item.stage
 
 
 @inner
@@ -148,7 +212,7 @@ def _moments(values: np.ndarray, distances: np.ndarray) -> tuple[float, float]:
     """Mean and variance, the latest counting most."""
     total = mean = squares = 0.0
     for k, value in enumerate(values):
-        weight = RECENCY ** distances[k]
+        weight = np.exp(f32(np.log(RECENCY)) * distances[k])
         total += weight
         mean += weight * value
         squares += weight * value * value
@@ -156,5 +220,10 @@ def _moments(values: np.ndarray, distances: np.ndarray) -> tuple[float, float]:
 
 
 @inner
-def _shrunk(total: float, item: Record, prior: float) -> float:
+def _by_rating(total: float, item: Record, prior: float) -> float:
     return (total + PRIOR_RATINGS * prior) / (item.ratings + PRIOR_RATINGS)
+
+
+@inner
+def _by_event(total: float, item: Record, prior: float) -> float:
+    return (total + PRIOR_EVENTS * prior) / (item.met + item.repeats + PRIOR_EVENTS)

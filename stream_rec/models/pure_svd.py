@@ -5,36 +5,38 @@ eigenvalues of XᵀX, a history x is completed by
 
     x̂ = x · V · diag(s / (s + λ)) · Vᵀ
 
-which is a ridge regression of each item on all the others, kept to a low rank. V follows the
-stream by one step of subspace iteration every so often, on the users who were active last. A
-history is folded in when a list is asked for, so an event counts for its user at once.
-
-Of several learners, each has too few users for a good V while the stream is small, and so borrows.
+which is a ridge regression of each item on all the others, kept to a low rank. Each fit moves V by
+one step of subspace iteration, on the window's latest sequences. A history is folded in when a list
+is asked for, so an event counts for its user at once. Disliked items count as not met.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.kernels.jit import Record, f32, kernel, numbered, one_thread
+from stream_rec.events.kinds import SKIPPED
+from stream_rec.kernels.jit import Record, f32, kernel, numbered
 from stream_rec.kernels.simd import dot, mix
-from stream_rec.models.base import Candidates, Context, Model
+from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.fits import Job
 from stream_rec.state.cells import MET
-from stream_rec.state.history import CHUNK, Query
-from stream_rec.state.ragged import Pool, cells_of
+from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
+from stream_rec.state.worth import worth_of
 
 RANK = 32
 RIDGE = 300.0  # λ
-GROWTH = 0.2  # of the stream between two steps,
-LONGEST_WAIT = 100_000  # up to so many events
-PANEL = 500_000  # cells that one step reads
-DEPTH = 1_000  # the latest items of a history that count
+PANEL = 500_000  # visits that one step reads
+DEPTH = 1_000  # the latest cells of a history that count
 RECENCY = 0.95  # for the second view, of the latest items
 JITTER = 0.03  # lets directions that had no weight come to life
 LEAST_SHARE = 0.05
+LEADERS = 1_024  # the items with the longest vectors, among which it proposes
+PROPOSED = 0.3  # of the best score, the least that gets a vote
 
 ITEM = np.dtype([("vector", "f4", RANK)])
-STREAM = np.dtype([("due", "i8"), ("shrinkage", "f4", RANK)])
+STREAM = np.dtype([("shrinkage", "f4", RANK), ("count", "i4"), ("leaders", "i4", LEADERS)])
 
 
 class PureSVD(Model):
@@ -42,55 +44,54 @@ class PureSVD(Model):
     features = ("whole", "lately", "liked")
     relative = ("whole",)
     formula = {"whole": 0.2, "lately": 0.3}  # noqa: RUF012
+    say = 0.3
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.items = self.table("items", Fixed("item", ITEM))
-        self.stream = self.table("stream", Fixed("stream", STREAM))
+        self.items = self.table("items", Fixed("item", ITEM), fitted=True)
+        self.stream = self.table("stream", Fixed("stream", STREAM), fitted=True)
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        """However batches are cut, one ends at each multiple of CHUNK."""
-        count, stream = self.context.history.steps, self.stream.rows
-        if count % CHUNK == 0 and count >= max(stream["due"][0], CHUNK):
-            users = self._iterate(np.random.default_rng([self.context.settings.seed, count]))
-            stream["due"] = count + max(min(GROWTH * count, LONGEST_WAIT), users / 4)
+        pass
 
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(self.items.rows, self.stream.rows, view.cells, view.mean, candidates.items, out)
+    def fit_job(self) -> Job:
+        context = self.context
+        vectors = self.items.rows["vector"][: context.state.items.count].copy()
+        seed = [context.settings.seed, context.history.steps]
+        return partial(_fit, *context.window.latest_visits(PANEL), vectors, seed)
 
-    def _iterate(self, rng: np.random.Generator) -> int:
-        """Take one step, and return how many users there were to choose from."""
-        histories, vectors = self.context.history.cells.pool, self.items.rows["vector"]
-        users = np.flatnonzero(histories.spans["size"])
-        spans = histories.spans[users]
-        last_active = histories.cells["time"][spans["start"] + spans["size"] - 1]
-        ends, met = _panel(histories, users[np.argsort(-last_active, kind="stable")])
-        ends, met = self._with_borrowed(ends, met)
-        if len(met):
-            columns, count = numbered(met)
-            items = np.empty(count, np.int32)
-            items[columns] = met
-            panel = csr_array((np.ones(len(met), np.float32), columns, ends))
-            noise = rng.standard_normal((len(items), RANK), np.float32)
-            start = vectors[items] + noise * f32(JITTER / np.sqrt(len(items)))
-            with one_thread():  # or the sums would depend on the number of cores
-                basis, strengths = subspace_step(panel, start)
-            self.items.mark(np.append(np.flatnonzero(vectors.any(axis=1)), items))
-            vectors[:] = 0  # what the panel has not met would be left in an older basis
-            vectors[items] = basis
-            self.stream.rows["shrinkage"] = strengths / (strengths + RIDGE)
-        return len(users)
+    def consider(self, query: Query) -> np.ndarray:
+        """The history folded in three ways, one for each feature."""
+        history = query.cells, query.log, query.mean
+        return _fold(self.items.rows, self.stream.rows, self.context.history.tariff, *history)
 
-    def _with_borrowed(self, ends: np.ndarray, met: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A learner with few users fills its panel with others', whose items may be news to it."""
-        more, room, known = [], PANEL - len(met), self.context.state.items.count
-        for cells in self.context.history.borrow() if room > 0 else ():
-            items = cells["item"][cells["flags"] & MET > 0][-DEPTH:]
-            more.append(items[items < known])
-            if (room := room - len(items)) <= 0:
-                break
-        more_ends = len(met) + np.cumsum(list(map(len, more)), dtype=np.int32)
-        return np.append(ends, more_ends), np.concatenate([met, *more])
+    def propose(self, view: np.ndarray) -> Votes:
+        return Votes(*_propose(self.items.rows, self.stream.rows, view))
+
+    def describe(self, view: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
+        _describe(self.items.rows, view, candidates.items, out)
+
+
+def _fit(
+    visits: np.ndarray, starts: np.ndarray, vectors: np.ndarray, seed: list[int]
+) -> dict[str, np.ndarray]:
+    """Items that the panel has not met get no vector: theirs would be in an older basis."""
+    if not len(visits):
+        return {}
+    columns, count = numbered(visits["item"].copy())
+    items = np.empty(count, np.int32)
+    items[columns] = visits["item"]
+    panel = csr_array(((visits["worth"] >= 0).astype(np.float32), columns, starts))
+    panel.sum_duplicates()
+    panel.data = np.sqrt(panel.data)  # a repeat counts for less than another user would
+    noise = np.random.default_rng(seed).standard_normal((count, RANK), np.float32)
+    basis, strengths = subspace_step(panel, vectors[items] + noise * f32(JITTER / np.sqrt(count)))
+    rows, stream = np.zeros(len(vectors), ITEM), np.zeros(1, STREAM)
+    rows["vector"][items] = basis
+    stream["shrinkage"] = shrinkage = strengths / (strengths + RIDGE)
+    leaders = items[np.argsort(-np.square(basis) @ shrinkage, stable=True)[:LEADERS]]
+    stream["count"], stream["leaders"][0, : len(leaders)] = len(leaders), np.sort(leaders)
+    return {"items": rows, "stream": stream}
 
 
 def subspace_step(matrix: csr_array, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,40 +111,55 @@ def _whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _panel(histories: Pool, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first users' items end to end, and where each user's begin."""
-    ends, items = np.zeros(len(users) + 1, np.int32), np.empty(PANEL + DEPTH, np.int32)
-    taken = count = 0
-    while taken < len(users) and count < PANEL:
-        for cell in cells_of(histories, users[taken])[-DEPTH:]:
-            items[count] = cell.item
-            count += cell.flags & MET != 0
-        taken += 1
-        ends[taken] = count
-    return ends[: taken + 1], items[:count]
+def _fold(
+    rows: np.ndarray,
+    streams: np.ndarray,
+    tariffs: np.ndarray,
+    cells: np.ndarray,
+    log: np.ndarray,
+    mean: float,
+) -> np.ndarray:
+    folded: Record = np.zeros(3, ITEM)
+    whole, lately, liked = folded[0].vector, folded[1].vector, folded[2].vector
+    for cell in cells[-DEPTH:]:
+        if cell.flags & MET and worth_of(tariffs[0], cell.kind, cell.stars) >= 0:
+            mix(1, whole, np.sqrt(f32(cell.count)), rows[cell.item].vector)
+        if not np.isnan(cell.stars):
+            mix(1, liked, cell.stars - mean, rows[cell.item].vector)
+    weight = later = f32(1)
+    for at in range(len(log) - 1, -1, -1):
+        entry = log[at]
+        if entry.kind != SKIPPED and worth_of(tariffs[0], entry.kind, entry.stars) >= 0:
+            mix(1, lately, weight, rows[entry.item].vector)
+            later *= f32(RECENCY)
+        weight = weight if log[at - 1].time == entry.time else later  # a moment has no order
+    for each in folded:
+        for k in range(RANK):
+            each.vector[k] *= streams[0].shrinkage[k]
+    return folded
 
 
 @kernel
-def _describe(
-    rows: np.ndarray,
-    streams: np.ndarray,
-    cells: np.ndarray,
-    mean: float,
-    items: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    scratch: Record = np.zeros(3, ITEM)
-    whole, lately, liked = scratch
-    for cell in cells[-DEPTH:]:
-        vector, met = rows[cell.item].vector, f32(cell.flags & MET != 0)
-        mix(1, whole.vector, met, vector)
-        mix(RECENCY, lately.vector, met, vector)
-        mix(1, liked.vector, 0 if np.isnan(cell.stars) else cell.stars - mean, vector)
-    for row, folded in enumerate(scratch):
-        for k in range(RANK):
-            folded.vector[k] *= streams[0].shrinkage[k]
-        for at, item in enumerate(items):
-            out[row, at] = dot(folded.vector, rows[item].vector)
-    for at in range(len(items)):
-        out[0, at] = np.log(max(out[0, at], f32(0)) + f32(LEAST_SHARE))
-        out[1, at] = np.log(max(out[1, at], f32(0)) + f32(LEAST_SHARE / 2))
+def _propose(
+    rows: np.ndarray, streams: np.ndarray, folded: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    items, scores = np.empty(LEADERS, np.int32), np.empty(LEADERS, np.float32)
+    leaders, best, count = streams[0].leaders[: streams[0].count], f32(0), 0
+    for at, item in enumerate(leaders):  # a fit may know more items than this process does
+        scores[at] = dot(folded[1].vector, rows[item].vector) if item < len(rows) else 0
+        best = max(best, scores[at])
+    for at, item in enumerate(leaders):
+        score = scores[at]
+        items[count], scores[count] = item, score * score
+        count += score > PROPOSED * best
+    return items[:count], scores[:count]
+
+
+@kernel
+def _describe(rows: np.ndarray, folded: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
+    whole, lately, liked = out
+    for at, item in enumerate(items):
+        vector = rows[item].vector
+        whole[at] = np.log(max(dot(folded[0].vector, vector), f32(0)) + f32(LEAST_SHARE))
+        lately[at] = np.log(max(dot(folded[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2))
+        liked[at] = dot(folded[2].vector, vector)

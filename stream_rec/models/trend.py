@@ -1,11 +1,13 @@
-"""An item's trend: its share of recent events, and the chart of the items that lead by it.
+"""An item's trend: its share of what recent events were worth, and the chart of the leaders.
 
-Time is counted in events, so nothing depends on a stream's pace. The share is kept at several
-half-lives, and the trend is their mixture
+The share is kept at several horizons. Each fades with the count of events and with the stream's
+clock, so it suits a busy stream and a quiet one. A horizon that holds little leans on the next:
 
+    shareₕ(i) = (worthₕ(i) + PRIOR · shareₕ₊₁(i)) / (worthₕ + PRIOR)
     trend(i) = Σₕ wₕ · shareₕ(i)
 
-with weights w fitted online (by EM) to whichever half-lives predict this stream's next events.
+The weights w are fitted online (by EM) to whichever horizons predict this stream's next events.
+A late event adds only what would be left of it by now.
 """
 
 import numpy as np
@@ -13,23 +15,26 @@ import numpy as np
 from stream_rec.kernels.jit import Record, distinct, f32, inner, kernel, roughly_descending
 from stream_rec.kernels.simd import prefetch_rows
 
+DAY = 86_400.0
 HALF_LIVES = np.array([2**6, 2**9, 2**12, 2**15, 2**19])  # events
+HALF_DAYS = np.array([0.5, 3, 14, 90, np.inf])
 HORIZONS = len(HALF_LIVES)
-RATES = (np.log(2) / HALF_LIVES).astype(np.float32)
+RATES, CLOCK_RATES = np.log(2) / HALF_LIVES, np.log(2) / (DAY * HALF_DAYS)
+PRIOR = 5.0
 MIXTURE_MEMORY = 5_000  # events
-LEAST_CREDIT = 0.001  # so that no half-life dies out for good
+LEAST_CREDIT = 0.001  # so that no horizon dies out for good
 LEAST_SHARE = 1e-7
+FADED = 30.0  # an exponent at which nothing is left
 CHART = 1024  # items kept in order of trend, so that no list scans the catalogue
 CHART_EVERY = 256  # events between two orderings
 
-ITEM_FIELDS = [
-    ("met", "i8"),  # by how many users
-    ("touched", "i8"),  # the stream's count when it was last met
-    ("recent", "f4", HORIZONS),  # decayed counts, as of then
-]
+# An item's worth at a horizon is exp(level − faded), so that fading touches no item.
+ITEM_FIELDS = [("levels", "f8", HORIZONS)]
 STREAM_FIELDS = [
-    ("met", "i8"),
-    ("recent", "f8", HORIZONS),
+    ("counted", "i8"),
+    ("time", "f8"),
+    ("faded", "f8", HORIZONS),
+    ("recent", "f8", HORIZONS),  # the worth of all items
     ("mixture", "f8", HORIZONS),
     ("charted", "i8"),
     ("chart", "i4", CHART + CHART_EVERY),  # the leaders, then the items met since
@@ -37,66 +42,77 @@ STREAM_FIELDS = [
 ]
 
 
+def begin(streams: np.ndarray) -> None:
+    streams["mixture"], streams["faded"] = 1 / HORIZONS, FADED
+
+
 @inner
-def count_meeting(item: Record, stream: Record) -> None:
-    """Credit each half-life as far as it expected this item, then count it."""
+def count_event(
+    item: Record, stream: Record, time: float, worth: float, novelty: float, shares: np.ndarray
+) -> None:
+    """Credit each horizon as far as it expected this item, then count it.
+
+    A late event, or one that merely repeats another, moves the horizons little.
+    """
+    passed, late = max(time - stream.time, 0.0), max(stream.time - time, 0.0)
+    stream.time += passed
+    news = novelty * _left(late / DAY)
+    expected = trend_of(item, stream, shares)
+    pace = news / min(stream.counted + 100, MIXTURE_MEMORY)
     for h in range(HORIZONS):
-        item.recent[h] = _decayed(item, stream, h)
-    item.touched = stream.met
-    expected = trend_of(item, stream)
-    for h in range(HORIZONS):
-        credit = stream.mixture[h] * (share_of(item, stream, h) + LEAST_SHARE) / expected
+        credit = stream.mixture[h] * (shares[h] + LEAST_SHARE) / expected
         credit += LEAST_CREDIT * (1 / HORIZONS - credit)
-        stream.mixture[h] += (credit - stream.mixture[h]) / min(stream.met + 100, MIXTURE_MEMORY)
-        stream.recent[h] = stream.recent[h] * (1 - RATES[h]) + 1
-        item.recent[h] = item.recent[h] * (1 - RATES[h]) + 1
-    item.met += 1
-    item.touched = stream.met = stream.met + 1
+        stream.mixture[h] += pace * (credit - stream.mixture[h])
+        fading = RATES[h] * news + CLOCK_RATES[h] * passed
+        stream.faded[h] += fading
+        added = f32(worth * novelty) * _left(CLOCK_RATES[h] * late)
+        stream.recent[h] = stream.recent[h] * np.exp(-fading) + added
+        own = _left(stream.faded[h] - item.levels[h]) + added
+        item.levels[h] = stream.faded[h] + np.log(own) if own else 0
+    stream.counted += 1
 
 
 @inner
-def trend_of(item: Record, stream: Record) -> float:
-    trend = LEAST_SHARE
-    for h in range(HORIZONS):
-        trend += stream.mixture[h] * share_of(item, stream, h)
+def _left(exponent: float) -> float:
+    if exponent > FADED / 2:
+        return f32(0)
+    return np.exp(f32(-exponent)) if exponent else f32(1)
+
+
+@inner
+def trend_of(item: Record, stream: Record, shares: np.ndarray) -> float:
+    """Also fills in the item's share at each horizon."""
+    trend, share = LEAST_SHARE, 0.0
+    for h in range(HORIZONS - 1, -1, -1):
+        own = _left(stream.faded[h] - item.levels[h])
+        shares[h] = share = (own + PRIOR * share) / (stream.recent[h] + PRIOR)
+        trend += stream.mixture[h] * share
     return trend
 
 
-@inner
-def share_of(item: Record, stream: Record, horizon: int) -> float:
-    return _decayed(item, stream, horizon) / (stream.recent[horizon] + 1)
-
-
-@inner
-def _decayed(item: Record, stream: Record, horizon: int) -> float:
-    exponent = RATES[horizon] * f32(stream.met - item.touched)
-    if 0 < exponent < 20:
-        return item.recent[horizon] * np.exp(-exponent)
-    return f32(0) if exponent else item.recent[horizon]
-
-
 @kernel
-def trends_of(items: np.ndarray, stream: Record, rows: np.ndarray) -> np.ndarray:
-    trends = np.empty(len(rows), np.float32)
+def trends_of(items: np.ndarray, streams: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    trends, shares = np.empty(len(rows), np.float32), np.empty(HORIZONS, np.float32)
     prefetch_rows(items, rows)
     for at, row in enumerate(rows):
-        trends[at] = trend_of(items[row], stream)
+        trends[at] = trend_of(items[row], streams[0], shares)
     return trends
 
 
 @inner
-def enter_chart(stream: Record, row: int) -> bool:
+def enter_chart(stream: Record, row: int, worth: float) -> bool:
     """Returns whether the chart is due to be ordered."""
     stream.chart[stream.charted] = row
-    stream.chart_trends[stream.charted] = 1 / (stream.recent[HORIZONS // 2] + 1)  # one event's
+    stream.chart_trends[stream.charted] = worth / (stream.recent[HORIZONS // 2] + PRIOR)
     stream.charted += 1
-    return stream.met % CHART_EVERY == 0
+    return stream.counted % CHART_EVERY == 0
 
 
 @kernel
-def order_chart(items: np.ndarray, stream: Record) -> None:
+def order_chart(items: np.ndarray, streams: np.ndarray) -> None:
+    stream = streams[0]
     rows = distinct(stream.chart[: stream.charted])
-    trends = trends_of(items, stream, rows)
+    trends = trends_of(items, streams, rows)
     order = roughly_descending(trends)[:CHART]
     for place, at in enumerate(order):
         stream.chart[place], stream.chart_trends[place] = rows[at], trends[at]

@@ -17,8 +17,15 @@ class Description(msgspec.Struct, tag=True):
     event: Event
 
 
+class Erasure(msgspec.Struct, tag=True):
+    """Takes a user's visits out of the window, up to a time. None stands for all of them."""
+
+    pseudonym: int
+    time: float | None  # JSON writes infinity as null
+
+
 #: What an event other than a step does to the tables of items and of the stream.
-Change = Description | Counted
+Change = Description | Counted | Erasure
 
 
 class Update(NamedTuple):

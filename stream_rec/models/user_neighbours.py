@@ -1,25 +1,27 @@
 """User neighbours: who else lately met the user's latest items, and what else they met.
 
-Each item keeps its latest raters and where in their histories it lies. Those who share most of the
-user's latest items are the neighbours. They vote for what they met around that point, and their
-whole histories are compared with the user's by the improved Pearson and cosine (see `similarity`)
-to predict ratings:
+The window keeps each item's latest raters and where in their sequences it lies. Those who share
+most of the user's latest items are the neighbours. They vote for what they met around that point,
+unless they dislike it. Their sequences are compared with the user's by the improved Pearson and
+cosine (see `similarity`) to predict ratings:
 
     r̂(u, i) = r̄ᵤ + Σᵥ sim(u, v)·(rᵥᵢ − r̄ᵥ) / Σᵥ |sim(u, v)|
 """
 
 import numpy as np
 
+from stream_rec.events.kinds import SKIPPED
 from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.kernels.simd import prefetch, prefetch_cells
 from stream_rec.models.base import Candidates, Context, Model, Votes
 from stream_rec.models.places import Places, gather
 from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
-from stream_rec.state.cells import MET
-from stream_rec.state.history import Query
-from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
+from stream_rec.state.cells import LOG_LENGTH
+from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.ragged import Pool, cells_of
+from stream_rec.state.window import RATERS
+from stream_rec.state.worth import worth_of
 
-RATERS = 192  # kept for each item
 MATCHED = 10  # of the user's latest items, whose raters are looked at
 RECENCY = 0.82  # of an item's weight, for each step back in the user's history
 STALENESS = 0.993  # of a rater's weight, for each later rater of the item
@@ -36,11 +38,10 @@ FRESHNESS = 0.9  # of a vote, for each neighbour who was at their match later
 ONE_SIDED = 0.1  # w of the improved similarities
 LEAST_VOTE, LEAST_MET = 0.01, 0.03  # added before taking logarithms
 
-RATER = np.dtype([("user", "i4"), ("position", "i4")])
 NEIGHBOUR = np.dtype(
     [
-        ("user", "i4"),
-        ("match", "i4"),  # a position in their history
+        ("sequence", "i4"),
+        ("match", "i4"),  # a position in it
         ("mean", "f4"),
         ("company", "f4"),  # how much of the user's latest items lies around the match
         ("freshness", "f4"),
@@ -49,7 +50,7 @@ NEIGHBOUR = np.dtype(
         ("cosine", "f4"),
     ]
 )
-_BACK = (BACK ** np.arange(2 * REACH + 1)).astype(np.float32)
+_BACK = (BACK ** np.arange(LOG_LENGTH)).clip(1e-12).astype(np.float32)
 _FRESH = (FRESHNESS ** np.arange(NEIGHBOURS)).astype(np.float32)
 _AWAY = (NEARNESS ** np.arange(REACH + 1)).astype(np.float32)
 
@@ -79,97 +80,74 @@ class UserNeighbours(Model):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.raters = self.table("raters", Ragged("item", RATER))
         self._own = Places(context.state)
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        self.raters.feed(_learn, steps)
+        pass  # the window has learned them
 
     def consider(self, query: Query) -> np.ndarray:
-        neighbours, history = _find_neighbours(self.raters.pool, query), self.context.history
-        own = query.cells[-2 * REACH :]
-        with self._own.of(own["item"].copy()) as place:
-            _compare(neighbours, history.cells.pool, history.totals.rows, query, own, place)
+        window, log = self.context.window, query.log
+        tables = window.heads.rows, window.visits.pool
+        latest = query.recent, query.distances, query.against
+        neighbours = _find_neighbours(*tables, window.raters.pool, query.pseudonym, *latest)
+        totals = query.mean, query.spread, query.squares
+        with self._own.of(log["item"].copy()) as place:
+            _compare(neighbours, *tables, self.context.history.tariff, log, *totals, place)
         return neighbours
 
     def propose(self, view: np.ndarray) -> Votes:
-        return Votes(*_propose(view, self.context.history.cells.pool))
+        return Votes(*_propose(view, self.context.window.visits.pool))
 
     def describe(self, view: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(view, self.context.history.cells.pool, candidates.place, out)
-
-    def forget(self, user: int) -> None:
-        items = self.context.history.cells[user]["item"].copy()
-        self.raters.mark(items)
-        _drop_rater(self.raters.pool, items, user)
-
-    def users_moved(self) -> None:
-        users, cells = self.context.history.every_cell()
-        steps = np.ones(
-            len(cells), [*RATER.descr, ("item", "i4"), ("first", "?"), ("user_side", "?")]
-        )
-        steps["user"], steps["item"] = users, cells["item"]
-        steps["position"] = np.arange(len(users)) - np.searchsorted(users, users)
-        items = np.arange(self.context.state.items.count)
-        self.raters.clear(items)
-        self.raters.mark(items)
-        self.learn(steps[np.argsort(cells["time"], kind="stable")], steps)
+        _describe(view, self.context.window.visits.pool, candidates.place, out)
 
 
 @kernel
-def _learn(raters: Pool, steps: np.ndarray) -> int:
-    """All on the user side: a learner's neighbours come from its own users."""
-    for done, step in enumerate(steps):
-        if not (step.user_side and step.first):
-            continue
-        row = cells_of(raters, step.item)
-        if len(row) == RATERS:
-            for at in range(RATERS - 1):
-                row[at] = row[at + 1]
-        elif not lengthen(raters, step.item):
-            return done
-        latest = cells_of(raters, step.item)[-1]
-        latest.user, latest.position = step.user, step.position
-    return len(steps)
-
-
-@kernel
-def _drop_rater(raters: Pool, items: np.ndarray, user: int) -> None:
-    for item in items:
-        row, kept = cells_of(raters, item), 0
-        for rater in row:
-            if rater.user != user:
-                row[kept] = rater
-                kept += 1
-        raters.spans[item].size = kept
-
-
-@kernel
-def _find_neighbours(raters: Pool, query: Query) -> np.ndarray:
+def _find_neighbours(
+    heads: np.ndarray,
+    visits: Pool,
+    raters: Pool,
+    own_pseudonym: int,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    against: np.ndarray,
+) -> np.ndarray:
     """The raters who share most of the latest items, each matched at the latest one shared."""
-    most = MATCHED * RATERS
-    users, positions = np.empty(most, np.int32), np.empty(most, np.int32)
-    weights, count = np.empty(most, np.float32), 0
-    prefetch_cells(raters, query.recent[:MATCHED])
-    for back, item in enumerate(query.recent[:MATCHED]):
-        weight = f32(RECENCY ** query.distances[back])
+    rows, positions, items = np.empty((3, MATCHED * RATERS), np.int32)
+    weights, count = np.empty(len(rows), np.float32), 0
+    prefetch_cells(raters, recent[:MATCHED])
+    for back, item in enumerate(recent[:MATCHED]):
+        weight = f32(RECENCY ** distances[back])
         for rater in cells_of(raters, item)[::-1]:
-            users[count], positions[count], weights[count] = rater.user, rater.position, weight
-            count += rater.user != query.user
+            rows[count], positions[count] = rater.sequence, rater.position
+            items[count], weights[count] = item, weight
+            count += not against[back]
             weight *= f32(STALENESS)
-    numbers, distinct = numbered(users[:count])
+    numbers, distinct = numbered(rows[:count])
     shared, first_at = np.zeros(distinct, np.float32), np.empty(distinct, np.int32)
     for at in range(count - 1, -1, -1):
         first_at[numbers[at]] = at
     for at in range(count):
         apart = abs(positions[at] - positions[first_at[numbers[at]]])
         shared[numbers[at]] += weights[at] * (1.0 if apart <= NEARBY else 0.3)
-    order = roughly_descending(shared)[:NEIGHBOURS]
-    neighbours = np.empty(len(order), NEIGHBOUR)
-    for place, number in enumerate(order):
-        neighbour = neighbours[place]
-        neighbour.user, neighbour.match = users[first_at[number]], positions[first_at[number]]
-    return neighbours
+    neighbours, found = np.empty(NEIGHBOURS + 1, NEIGHBOUR), 0
+    for number in roughly_descending(shared)[: NEIGHBOURS + 1]:
+        at, neighbour = int(first_at[number]), neighbours[found]
+        neighbour.sequence, head = rows[at], heads[rows[at]]
+        neighbour.match = _locate(
+            cells_of(visits, rows[at]), items[at], positions[at] - head.dropped
+        )
+        found += neighbour.match != NOWHERE and head.pseudonym != own_pseudonym
+    return neighbours[: min(found, NEIGHBOURS)]
+
+
+@inner
+def _locate(sequence: np.ndarray, item: int, start: int) -> int:
+    """Late visits may have moved the item on from where it was entered."""
+    for position in range(max(start, 0), len(sequence)):
+        if sequence[position].item == item:
+            return position
+    return NOWHERE
 
 
 @inner
@@ -182,36 +160,43 @@ def _window(neighbour: Record, reach: int) -> tuple[int, int]:
 @kernel
 def _compare(
     neighbours: np.ndarray,
-    histories: Pool,
-    totals: np.ndarray,
-    query: Query,
+    heads: np.ndarray,
+    visits: Pool,
+    tariffs: np.ndarray,
     own: np.ndarray,
+    own_mean: float,
+    own_spread: float,
+    own_squares: float,
     place: np.ndarray,
 ) -> None:
     hits, times = np.empty(2 * REACH + 2, np.int32), np.empty(len(neighbours))
     for neighbour in neighbours:
-        prefetch(totals[neighbour.user])
-        start = histories.spans[neighbour.user].start + _window(neighbour, REACH)[0]
-        for ahead in range(0, FETCHED, 2):
-            prefetch(histories.cells[start + ahead])
+        start = visits.spans[neighbour.sequence].start + _window(neighbour, REACH)[0]
+        for ahead in range(0, FETCHED, 4):
+            prefetch(visits.cells[start + ahead])
+    liked = np.empty(len(own), np.float32)
+    for at, entry in enumerate(own):
+        liked[at] = entry.kind != SKIPPED and worth_of(tariffs[0], entry.kind, entry.stars) >= 0
     for number, neighbour in enumerate(neighbours):
         start, match = _window(neighbour, REACH)
-        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
-        total = totals[neighbour.user]
+        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + REACH + 1]
+        total = heads[neighbour.sequence]
         mean = total.stars / max(total.ratings, 1)
         pearson = cosine = NOTHING_SHARED
-        shared, company = gather(theirs, place, hits), f32(0)
-        for position in hits[:shared]:
+        shared = company = f32(0)
+        for position in hits[: gather(theirs, place, hits)]:
             cell, own_position = theirs[position], place[theirs[position].item]
-            company += _BACK[len(own) - 1 - own_position] * np.sqrt(_AWAY[abs(position - match)])
+            nearness = _BACK[len(own) - 1 - own_position] * np.sqrt(_AWAY[abs(position - match)])
+            shared += liked[own_position]
+            company += liked[own_position] * nearness
             stars = own[own_position].stars
-            pearson = add_shared(pearson, stars - query.mean, cell.stars - mean)
+            pearson = add_shared(pearson, stars - own_mean, cell.stars - mean)
             cosine = add_shared(cosine, stars, cell.stars)
         spread = total.squares - mean * total.stars
         neighbour.mean, neighbour.company = mean, company**2
         neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** 3
-        neighbour.pearson = improved_similarity(pearson, query.spread, spread, ONE_SIDED)
-        neighbour.cosine = improved_similarity(cosine, query.squares, total.squares, ONE_SIDED)
+        neighbour.pearson = improved_similarity(pearson, own_spread, spread, ONE_SIDED)
+        neighbour.cosine = improved_similarity(cosine, own_squares, total.squares, ONE_SIDED)
         times[number] = theirs[match].time
     for number, neighbour in enumerate(neighbours):
         later = 0
@@ -226,20 +211,20 @@ def _vote(neighbour: Record, offset: int) -> float:
 
 
 @kernel
-def _propose(neighbours: np.ndarray, histories: Pool) -> tuple[np.ndarray, np.ndarray]:
+def _propose(neighbours: np.ndarray, visits: Pool) -> tuple[np.ndarray, np.ndarray]:
     most = len(neighbours) * (2 * NEARBY + 1)
     items, weights, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
     for neighbour in neighbours:
         start, match = _window(neighbour, NEARBY)
-        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + NEARBY + 1]
+        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + NEARBY + 1]
         for position, cell in enumerate(theirs):
             items[count], weights[count] = cell.item, _vote(neighbour, position - match)
-            count += cell.flags & MET != 0
+            count += cell.worth >= 0
     return items[:count], weights[:count]
 
 
 @kernel
-def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: np.ndarray) -> None:
+def _describe(neighbours: np.ndarray, visits: Pool, place: np.ndarray, out: np.ndarray) -> None:
     votes, closest_votes, next_votes, fresh_votes, best_vote, agreeing_votes, voters = out[:7]
     met_before, met_ever, kin, pearson, closest_pearson, cosine, support, company = out[7:]
     cosine_support, hits = np.zeros(len(votes), np.float32), np.empty(2 * REACH + 2, np.int32)
@@ -248,20 +233,21 @@ def _describe(neighbours: np.ndarray, histories: Pool, place: np.ndarray, out: n
         all_company += neighbour.company
         all_kinship += neighbour.kinship
         start, match = _window(neighbour, REACH)
-        theirs = cells_of(histories, neighbour.user)[start : neighbour.match + REACH + 1]
+        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + REACH + 1]
         for position in hits[: gather(theirs, place, hits)]:
             cell, offset = theirs[position], position - match
             at, vote = place[cell.item], _vote(neighbour, offset)
-            votes[at] += vote
-            closest_votes[at] += vote * (rank < CLOSEST)
-            next_votes[at] += vote * (0 < offset <= NEXT)
-            fresh_votes[at] += neighbour.freshness * _AWAY[abs(offset)]
-            best_vote[at] = max(best_vote[at], vote)
-            agreeing_votes[at] += vote * neighbour.pearson
-            voters[at] += abs(offset) <= NEARBY
-            met_before[at] += neighbour.company * (offset < -NEXT)
-            met_ever[at] += neighbour.company
-            kin[at] += neighbour.kinship
+            if cell.worth >= 0:
+                votes[at] += vote
+                closest_votes[at] += vote * (rank < CLOSEST)
+                next_votes[at] += vote * (0 < offset <= NEXT)
+                fresh_votes[at] += neighbour.freshness * _AWAY[abs(offset)]
+                best_vote[at] = max(best_vote[at], vote)
+                agreeing_votes[at] += vote * neighbour.pearson
+                voters[at] += abs(offset) <= NEARBY
+                met_before[at] += neighbour.company * (offset < -NEXT)
+                met_ever[at] += neighbour.company
+                kin[at] += neighbour.kinship
             if not np.isnan(cell.stars):
                 deviation = cell.stars - neighbour.mean
                 pearson[at] += neighbour.pearson * deviation

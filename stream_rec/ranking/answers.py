@@ -15,7 +15,7 @@ from stream_rec.ranking.retrieval import Ranked
 from stream_rec.ranking.selection import Selection
 from stream_rec.results import figures
 from stream_rec.results.variants import CONTROL, variant_of
-from stream_rec.state.cells import read_cells, to_rating
+from stream_rec.state.cells import read_history, to_rating
 from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.verbs import Entry, Item, Page, Rated, Reads
@@ -37,9 +37,10 @@ class Answers(Reads):
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
         given = {str(item): item for item in checks.check_ids("items", items)}
         with self._reading(checks.check_id("user", user)) as query:
-            if variant_of(user, self.settings.control) == CONTROL:
-                query = self.engine.history.query(UNKNOWN)
-            ranked = self.ranker.rank(query, np.array(self._known(given.values()), np.int32))
+            rows = np.array(self._known(given.values()), np.int32)
+            ranked = self.ranker.rank(
+                query, rows, variant_of(user, self.settings.control) == CONTROL
+            )
             ids = self._ids(ranked.items)
         return [given.pop(str(id)) for id in ids] + list(given.values())
 
@@ -50,8 +51,11 @@ class Answers(Reads):
 
     def history(self, user: Id) -> list[Rated]:
         with self._reading(checks.check_id("user", user)) as query:
-            cells = read_cells(query.cells, self.settings.scale)
-            return [Rated(self._items.values[item], rating, when) for item, rating, when in cells]
+            events = read_history(query.cells, query.log, self.settings.scale)
+            ids, name = self._items.values, self.engine.history.kinds.name
+            return [
+                Rated(ids[item], rating, when, name(kind)) for item, rating, when, kind in events
+            ]
 
     def items(self, items: Iterable[Id]) -> list[Item]:
         ids = checks.check_ids("items", items)
@@ -75,19 +79,7 @@ class Answers(Reads):
             item = self._items.find(request.item)
             return self._described(self.ranker.similar(item, Selection.of(request, excluded)))
         if request.recent:
-            latest_first = dict.fromkeys(self._known(request.recent)[::-1])
-            visit = self.engine.history.visitor(list(latest_first)[::-1])
-            if len(query.cells):
-                seen = request.exclude_seen or self.settings.exclude_seen
-                excluded += latest_first if seen == "all" and not request.only_seen else ()
-                visit = query._replace(
-                    recent=np.concatenate([visit.recent, query.recent])[:40],
-                    recent_stars=np.concatenate([visit.recent_stars, query.recent_stars])[:40],
-                    distances=np.concatenate(
-                        [visit.distances, query.distances + len(visit.recent)]
-                    )[:40],
-                )
-            query = visit
+            query = self.engine.history.query(query.user, self._known(request.recent))
         selection = Selection.of(request, excluded)
         if variant_of(request.user, self.settings.control) == CONTROL:
             return self._described(self.ranker.trending(query, selection))._replace(variant=CONTROL)

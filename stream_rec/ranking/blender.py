@@ -19,10 +19,13 @@ class Blender(NamedTuple):
     trained_until: int = 0  # no example that it has seen is later than this many events
 
     @classmethod
-    def fixed(cls, features: int, formula: int, prediction: int) -> "Blender":
-        """Ranks by one feature and predicts by another."""
+    def fixed(
+        cls, features: int, formula: int, prediction: int, penalty: int | None = None
+    ) -> "Blender":
+        """Ranks by one feature less the penalty, and predicts by another."""
         each = np.eye(features, dtype=np.float32)
-        return cls(Forest.linear(each[formula]), Forest.linear(each[prediction]), each[formula])
+        ranking = each[formula] - (0 if penalty is None else each[penalty])
+        return cls(Forest.linear(ranking), Forest.linear(each[prediction]), each[formula])
 
     def to_bytes(self) -> bytes:
         numbers = np.array([FORMAT, self.version, self.trained_until])

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
 from stream_rec.state.facts import Matcher, matches
-from stream_rec.state.history import NOWHERE, find
+from stream_rec.state.history import flags_of
 from stream_rec.state.ragged import Pool, cells_of
 
 NO_ITEMS = np.zeros(0, np.int32)
@@ -123,8 +123,7 @@ def have_seen(histories: Pool, users: np.ndarray, items: np.ndarray, seen: int) 
 
 @inner
 def _has_seen(cells: np.ndarray, item: int, seen: int) -> bool:
-    position = find(cells, item)
-    return position != NOWHERE and cells[position].flags & seen != 0
+    return seen != 0 and flags_of(cells, item) & seen != 0
 
 
 @inner

@@ -8,20 +8,21 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stream_rec.kernels.jit import Record, chance, kernel, scramble
+from stream_rec.kernels.jit import Record, chance, kernel, numbered, scramble
 from stream_rec.ranking.features import CANDIDATES, FeatureBuilder
-from stream_rec.state.cells import RATE, UNRATE
-from stream_rec.state.history import LONG_MOMENT, NOWHERE, find
+from stream_rec.ranking.labels import ROWS, labels_of, sample
+from stream_rec.state.cells import SEEN_FLAGS, UNRATE
+from stream_rec.state.recording import LONG_MOMENT
 from stream_rec.state.vocabulary import UNKNOWN
 
 WINDOW = 20_000  # closed examples kept
-OPEN = 64
-ROWS = 16  # candidates that a closed example keeps
-LOOKAHEAD = 8  # events that label an example
-PATIENCE = 0.4  # of a label, for each event after the first moment's
-UNLIKED = 0.1  # the label of an item that was met but not liked
-ALL_UNTIL = 60_000  # every moment is sampled until so many events; then ever fewer
+OPEN = 64  # examples that stay open,
+MOST_OPEN = 256  # or more while the clock stands still, as their moments may not be over
+ALL_UNTIL = 30_000  # every moment is sampled until there have been so many; then ever fewer
 LEAST_RATE = 0.15
+TIMELESS = 5_000  # events to a timestamp, from which their order stands in for the time
+REPEATING = 0.02  # the share of repeats from which a stream has something to teach about them
+OTHER_MODE = 5  # one in so many of its examples is then of a list with the opposite `exclude_seen`
 
 
 def example_type(features: int) -> np.dtype:
@@ -42,9 +43,8 @@ def _open_type(features: int) -> np.dtype:
         [
             ("events", "i8"),
             ("time", "f8"),
-            ("user", "i4"),  # UNKNOWN in a free slot
-            ("length", "i4"),  # of their history
-            ("item", "i4"),
+            ("user", "i4"),  # UNKNOWN once they have been erased
+            ("steps", "i8"),  # that they had made
             ("stars", "f4"),
             ("count", "i4"),
             ("items", "i4", CANDIDATES),
@@ -57,10 +57,9 @@ def _open_type(features: int) -> np.dtype:
 class Examples:
     def __init__(self, builder: FeatureBuilder) -> None:
         self._builder, self._engine = builder, builder.engine
-        self._open = np.zeros(OPEN, _open_type(len(builder.names)))
-        self._open["user"] = UNKNOWN
+        self._open = np.zeros(MOST_OPEN, _open_type(len(builder.names)))
         self._closed = np.zeros(WINDOW, example_type(len(builder.names)))
-        self._opened = 0
+        self._opened = self._passed = 0  # the slots from the second up to the first are open
         self.count = 0  # closed so far
 
     def latest(self, since: int = 0) -> np.ndarray:
@@ -72,121 +71,122 @@ class Examples:
 
         `backlog` events are known to follow. Examples that those would push out are not logged.
         """
-        engine = self._engine
-        end = engine.history.steps + len(events) + backlog
-        if (early := len(events) + backlog - int(2 * WINDOW / _rate(end))) > 0:
+        engine, seed = self._engine, self._engine.settings.seed
+        if (early := len(events) + backlog - self._reach(events, backlog)) > 0:
             engine.learn(events[:early])
             events = events[early:]
-        learned, seed = 0, engine.settings.seed
-        for at, draw in _drawn(events, seed, _rate(engine.history.steps)):
+        learned = 0
+        for at, *draws in _drawn(events, seed, self._rate()):
             engine.learn(events[learned:at])
             learned = at
-            if draw < _rate(engine.history.steps):
-                self._log(*events[at].item()[:5])
+            if self._is_sampled(events[at], *draws):
+                user, item, stars, _, time, *_ = events[at].item()
+                self._log(user, item, stars, time)
         engine.learn(events[learned:])
 
     def forget(self, users: int | np.ndarray) -> None:
-        slots = np.isin(self._open["user"], users)
+        slots = np.flatnonzero(np.isin(self._open["user"][: self._opened], users))
         self._open[slots] = 0
         self._open["user"][slots] = UNKNOWN
 
     def dump(self) -> Iterator[tuple[str, np.ndarray]]:
-        yield "examples/counts", np.array([self._opened, self.count])
-        yield "examples/open", self._open
+        yield "examples/counts", np.array([self._opened, self._passed, self.count])
+        yield "examples/open", self._open[: self._opened]
         yield "examples/closed", self._closed[: self.count]
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._opened, self.count = arrays["examples/counts"].tolist()
-        self._open[:] = arrays["examples/open"]
+        self._opened, self._passed, self.count = arrays["examples/counts"].tolist()
+        self._open[: self._opened] = arrays["examples/open"]
         self._closed[: self.count] = arrays["examples/closed"]
 
-    def _log(self, user: int, item: int, stars: float, action: int, time: float) -> None:
+    def _rate(self, more: float = 0) -> float:
+        moments = self._engine.history.stream.rows["moments"][0] + more
+        return float(max(ALL_UNTIL / max(moments, ALL_UNTIL), LEAST_RATE))
+
+    def _reach(self, events: np.ndarray, backlog: int) -> int:
+        """About how many of the last events it takes to fill the window."""
+        if len(events) + backlog <= WINDOW:
+            return WINDOW
+        stream = self._engine.history.stream.rows[0]
+        moments = stream["moments"] + np.count_nonzero(np.diff(events["time"]) != 0)
+        moments += np.count_nonzero((np.diff(events["user"]) != 0) & (np.diff(events["time"]) == 0))
+        share = max(moments / (stream["steps"] + len(events)), 1 / (4 * LONG_MOMENT))
+        return int(WINDOW / share / self._rate(share * (len(events) + backlog)))
+
+    def _is_sampled(self, event: Record, moment_draw: float, own_draw: float) -> bool:
+        """Whether the event starts a moment of a known user, and that moment has been drawn."""
+        history = self._engine.history
+        log, stream = history.log[event["user"]], history.stream.rows[0]
+        if not len(log) or (latest := log["time"][-1]) > event["time"]:
+            return False
+        if latest < event["time"]:
+            return moment_draw < self._rate()
+        timeless = stream["steps"] >= TIMELESS * (stream["ticks"] - 1)
+        return bool(timeless and own_draw < self._rate(stream["steps"] / LONG_MOMENT))
+
+    def _log(self, user: int, item: int, stars: float, time: float) -> None:
         builder, history = self._builder, self._engine.history
-        seen = builder.seen
-        if action == UNRATE or not _starts_moment(history.cells[user], item, time, action, seen):
-            return
         query = history.query(user)
-        usual, features, chosen = builder.describe_choice(query, item)
-        slot = self._open[self._opened % OPEN]
-        if slot["user"] != UNKNOWN:
-            self._close(slot)
+        if query.now >= time:  # the list was asked for before any event of this time
+            query = query._replace(now=float(history.stream.rows["before"][0]))
+        usual, features, chosen = builder.describe_choice(query, item, self._seen())
+        self._close_oldest(time)
+        slot = self._open[self._opened % MOST_OPEN]
         self._opened += 1
         slot["count"] = count = len(usual)
         slot["items"][:count], slot["features"][:, :count] = usual, features
-        slot["item"], slot["rated"] = item, chosen
+        slot["features"][builder.penalty] = 0  # or the blender would learn to make up for it
+        slot["rated"] = chosen
         slot["rated"][builder.formula + 1 :] = 0  # a prediction has no list to be relative to
         slot["events"], slot["time"], slot["stars"] = history.steps, time, stars
-        slot["user"], slot["length"] = user, len(query.cells)
+        slot["user"], slot["steps"] = user, history.totals.rows["steps"][user]
+
+    def _seen(self) -> int:
+        """One blender serves lists with and without the user's own items, so it learns both."""
+        usual = self._builder.seen
+        if self._opened % OTHER_MODE or self._engine.popularity.repeat_share < REPEATING:
+            return usual
+        return SEEN_FLAGS["none" if usual else "all"]
+
+    def _close_oldest(self, now: float) -> None:
+        while (waiting := self._opened - self._passed) >= OPEN:
+            slot = self._open[self._passed % MOST_OPEN]
+            if waiting < MOST_OPEN and slot["time"] == now:
+                return
+            if slot["user"] != UNKNOWN:
+                self._close(slot)
+            self._passed += 1
 
     def _close(self, slot: Record) -> None:
-        engine, example = self._engine, self._closed[self.count % WINDOW]
-        view_label = UNLIKED if engine.popularity.has_ratings else 1.0
-        labels = _labels(slot, engine.history.cells[slot["user"]], engine.liked_from, view_label)
-        kept, example["weights"] = _sample(labels, self.count)
+        history, example, user = (
+            self._engine.history,
+            self._closed[self.count % WINDOW],
+            slot["user"],
+        )
+        since = history.totals.rows["steps"][user] - slot["steps"]
+        items = slot["items"][: slot["count"]]
+        labels = labels_of(items, history.log[user], since, slot["time"], history.tariff)
+        kept, example["weights"] = sample(labels, self.count)
         example["features"], example["labels"] = slot["features"].T[kept], labels[kept]
         for field in ("events", "rated", "stars"):
             example[field] = slot[field]
         self.count += 1
 
 
-def _rate(events: int) -> float:
-    return max(ALL_UNTIL / max(events, ALL_UNTIL), LEAST_RATE)
-
-
 @kernel
-def _drawn(events: np.ndarray, seed: int, rate: float) -> list[tuple[int, float]]:
-    """A draw comes from the event itself, so it does not depend on where batches are cut."""
-    drawn = []
+def _drawn(events: np.ndarray, seed: int, rate: float) -> list[tuple[int, float, float]]:
+    """The events that may be sampled, with a draw for their moment and one for themselves.
+
+    Draws come from the event itself, so they do not depend on where batches are cut.
+    """
+    moments, drawn = np.empty(len(events), np.int32), []
     for at, event in enumerate(events):
-        draw = chance(scramble(seed, int(event.time)), (np.int64(event.user) << 32) + event.item)
-        if draw < rate:
-            drawn.append((at, draw))
+        moments[at] = scramble(scramble(seed, int(event.time * 1000)), event.user)
+    numbers, started = numbered(moments)[0], 0
+    for at, event in enumerate(events):
+        starts = numbers[at] == started
+        started += starts
+        of_moment, own = chance(moments[at], 0), LONG_MOMENT * chance(moments[at], event.item + 1)
+        if ((starts and of_moment < rate) or own < rate) and event.action != UNRATE:
+            drawn.append((at, of_moment, own))
     return drawn
-
-
-@kernel
-def _starts_moment(cells: np.ndarray, item: int, time: float, action: int, seen: int) -> bool:
-    """Whether a list could have led to the event, and was the user's latest when it happened."""
-    if not len(cells) or (cells[-1].time == time and len(cells) % LONG_MOMENT):
-        return False
-    position = find(cells, item)
-    if position == NOWHERE:
-        return True
-    cell = cells[position]
-    return not cell.flags & seen and (
-        time > cell.time or (action == RATE and not cell.flags & RATE)
-    )
-
-
-@kernel
-def _labels(slot: Record, cells: np.ndarray, liked_from: float, view_label: float) -> np.ndarray:
-    labels = np.zeros(max(slot.count, 1), np.float32)
-    for at in range(slot.count):
-        position = find(cells, slot.items[at])
-        later = 0 if slot.items[at] == slot.item else position - slot.length
-        if position != NOWHERE and 0 <= later < LOOKAHEAD:
-            cell = cells[position]
-            labels[at] = view_label if np.isnan(cell.stars) else UNLIKED
-            labels[at] = 1 if cell.stars >= liked_from else labels[at]
-            labels[at] *= 1 if cell.time == slot.time else PATIENCE**later
-    return labels
-
-
-@kernel
-def _sample(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Keep the labelled candidates, and others at even intervals, weighted to stand for all."""
-    kept, weights = np.zeros(ROWS, np.int32), np.zeros(ROWS, np.float32)
-    count = 0
-    for at, label in enumerate(labels):
-        if label:
-            kept[count], weights[count] = at, 1
-            count += 1
-    interval = max((len(labels) - count) / (ROWS - count), 1.0)
-    due = chance(seed, 0) * interval
-    for at, label in enumerate(labels):
-        due -= not label
-        if due < 0 and count < ROWS:
-            kept[count], weights[count] = at, interval
-            count += 1
-            due += interval
-    return kept, weights

@@ -9,6 +9,7 @@ from stream_rec.kernels.jit import distinct, f32, inner, kernel
 from stream_rec.models import Candidates, Model
 from stream_rec.models.engine import Engine
 from stream_rec.models.places import Places
+from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.candidates import Filter, VoteTotals, ranking, sift, tally
 from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import Query
@@ -20,7 +21,7 @@ Views = list[Any]  # what each model made of a query
 
 
 class Served(NamedTuple):
-    state: tuple[int, ...]
+    state: tuple[float, ...]
     views: Views
     usual: np.ndarray
     features: np.ndarray
@@ -33,7 +34,8 @@ class Scratch(threading.local):
 class FeatureBuilder:
     """Features are a float32 matrix with a row a feature and a column a candidate:
 
-    the models' own, then the fixed formula, then some of those again relative to the list.
+    the models' own, then the fixed formula, some of those again relative to the list, and the
+    penalty. The features that make up the penalty are left at zero.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -43,21 +45,30 @@ class FeatureBuilder:
         own = [f"{model.name}.{feature}" for model in models for feature in model.features]
         relative = [f"{model.name}.{feature}" for model in models for feature in model.relative]
         self.names = [*own, "formula", *(f"{name}.relative" for name in [*relative, "formula"])]
-        self.formula = len(own)
+        self.names.append("penalty")
+        self.formula, self.penalty = len(own), len(self.names) - 1
         #: The rating that stands without a blender comes from the last model that predicts one.
         predictor = next(model for model in reversed(models) if model.prediction)
         self.prediction = own.index(f"{predictor.name}.{predictor.prediction}")
         self._weights = np.array(
-            [model.formula.get(feature, 0) for model in models for feature in model.features], "f4"
+            [
+                (m.formula.get(name, 0), m.penalties.get(name, 0))
+                for m in models
+                for name in m.features
+            ],
+            np.float32,
         )
         self._relative = np.array([*map(own.index, relative), self.formula])
         ends = np.cumsum([len(model.features) for model in models]).tolist()
         self._rows = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self.fixed = Blender.fixed(len(self.names), self.formula, self.prediction, self.penalty)
         self._scratch, self._places = Scratch(), Places(engine.state)
         self._latest: Served | None = None
 
-    def filter(self, query: Query) -> Filter:
-        return Filter(self.engine.catalogue.status.rows, query.cells, self.seen)
+    def filter(self, query: Query, seen: int | None = None) -> Filter:
+        """`seen` is the flags that keep a user's item out, if not those of the settings."""
+        seen = self.seen if seen is None else seen
+        return Filter(self.engine.catalogue.status.rows, query.cells, seen)
 
     def consider(self, query: Query) -> Views:
         return [model.consider(query) for model in self.engine.models]
@@ -76,11 +87,13 @@ class FeatureBuilder:
             count = tally(self._scratch.totals, count, items, weights, say)
         return ranking(self._scratch.totals, count)
 
-    def shortlist(self, query: Query) -> tuple[Views, np.ndarray, np.ndarray]:
+    def shortlist(
+        self, query: Query, seen: int | None = None
+    ) -> tuple[Views, np.ndarray, np.ndarray]:
         """The models' views, their proposals, and the usual candidates among those."""
         views = self.consider(query)
         proposals = self.proposals(views)
-        return views, proposals, sift(self.filter(query), proposals, CANDIDATES)
+        return views, proposals, sift(self.filter(query, seen), proposals, CANDIDATES)
 
     def describe(
         self, views: Views, usual: np.ndarray, more: np.ndarray | None = None
@@ -93,20 +106,26 @@ class FeatureBuilder:
         _complete(features, self._weights, self._relative, len(usual) or len(items))
         return items, features
 
-    def describe_list(self, query: Query, views: Views, usual: np.ndarray) -> np.ndarray:
+    def describe_list(
+        self, query: Query, views: Views, usual: np.ndarray, seen: int | None = None
+    ) -> np.ndarray:
         """The usual candidates' features. They are kept, as the user often acts on this list."""
         _, features = self.describe(views, usual)
-        self._latest = Served(self._state(query), views, usual, features)
+        self._latest = Served(
+            self._state(query, self.seen if seen is None else seen), views, usual, features
+        )
         return features
 
-    def describe_choice(self, query: Query, item: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def describe_choice(
+        self, query: Query, item: int, seen: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The usual candidates, their features, and the features of the item that was chosen."""
         chosen, latest = np.array([item], np.int32), self._latest
-        if latest and latest.state == self._state(query):
+        if latest and latest.state == self._state(query, seen):
             _, views, usual, features = latest
             items, own = (usual, features) if item in usual else self.describe(views, chosen)
         else:
-            views, _, usual = self.shortlist(query)
+            views, _, usual = self.shortlist(query, seen)
             items, own = self.describe(views, usual, chosen)
             features = own[:, : len(usual)]
         return usual, features, own[:, (items == item).argmax()]
@@ -117,9 +136,9 @@ class FeatureBuilder:
         self._fill(items, [(model, view, slice(None))], features)
         return features[0]
 
-    def _state(self, query: Query) -> tuple[int, ...]:
+    def _state(self, query: Query, seen: int) -> tuple[float, ...]:
         """While this stays the same, so do a user's views and features."""
-        return query.user, self.engine.changes, self.engine.state.items.count
+        return query.user, query.now, seen, self.engine.changes, self.engine.state.items.count
 
     def _fill(self, items: np.ndarray, parts: Any, features: np.ndarray) -> None:
         with self._places.of(items) as place:
@@ -130,14 +149,17 @@ class FeatureBuilder:
 
 @kernel
 def _complete(features: np.ndarray, weights: np.ndarray, relative: np.ndarray, usual: int) -> None:
-    """Add the formula and the relative features to the models' own."""
+    """Add the formula, the relative features and the penalty to the models' own."""
     formula, largest = features[len(weights)], f32(LARGEST_FEATURE)
-    for row, weight in enumerate(weights):
-        values = features[row]
+    for row in range(len(weights)):
+        values, (weight, penalty) = features[row], weights[row]
         for at in range(len(values)):
             value = values[at]
             values[at] = min(max(value, -largest), largest) if value == value else 0
             formula[at] += weight * values[at]
+        for at in range(len(values) if penalty else 0):
+            features[-1, at] += penalty * values[at]
+            values[at] = 0
     for k, row in enumerate(relative):
         _standardise(features[row], usual, features[len(weights) + 1 + k])
 

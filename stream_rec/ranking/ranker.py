@@ -10,7 +10,6 @@ from stream_rec.events.checks import Id
 from stream_rec.kernels.jit import distinct
 from stream_rec.models import Votes
 from stream_rec.models.engine import Engine
-from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.candidates import NO_ITEMS
 from stream_rec.ranking.features import CANDIDATES, FeatureBuilder, Views
 from stream_rec.ranking.pages import page_of
@@ -26,16 +25,15 @@ NOTHING = Ranked(NO_ITEMS, np.zeros(0, np.float32))
 class Ranker:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.builder = builder = FeatureBuilder(engine)
-        fixed = Blender.fixed(len(builder.names), builder.formula, builder.prediction)
-        self.versions = Versions(fixed)
+        self.builder = FeatureBuilder(engine)
+        self.versions = Versions(self.builder.fixed)
         #: The time by which items expire. A replay puts the stream's in its place.
         self.clock: Callable[[], float] = time.time
 
     def top(self, query: Query, selection: Selection) -> Ranked:
         if not len(query.recent):
-            return self.trending(query, selection)
-        shortlist = views, _, usual = self.builder.shortlist(query)
+            return self._charted(query, selection, self.engine.popularity.welcome)
+        shortlist = views, _, usual = self.builder.shortlist(query, selection.seen)
         first_block = selection.n <= len(usual) == CANDIDATES and selection.is_plain
         if first_block and not len(self.engine.catalogue.expiries):
             features = self.builder.describe_list(query, views, usual)
@@ -44,12 +42,7 @@ class Ranker:
         return self._page(self._personal(retrieval, *shortlist), selection, retrieval)
 
     def trending(self, query: Query, selection: Selection) -> Ranked:
-        popularity, retrieval = self.engine.popularity, self._retrieval(query, selection)
-        chart = distinct(popularity.propose(query).items)
-        blocks = retrieval.blocks(
-            chart, _multiplied(popularity.trends), max(len(chart), CANDIDATES)
-        )
-        return self._page(blocks, selection, retrieval)
+        return self._charted(query, selection, self.engine.popularity.trends)
 
     def similar(self, item: int, selection: Selection) -> Ranked:
         """The item's neighbours. Under a filter, the list of a visitor who saw it fills up."""
@@ -65,13 +58,15 @@ class Ranker:
             blocks = chain(blocks, self._after(item, retrieval))
         return self._page(blocks, selection, retrieval)
 
-    def rank(self, query: Query, given: np.ndarray) -> Ranked:
+    def rank(self, query: Query, given: np.ndarray, by_trend: bool = False) -> Ranked:
         """Items that are hidden or have expired come last."""
-        if len(query.recent):
+        if by_trend:
+            scores = self.engine.popularity.trends(given)
+        elif len(query.recent):
             views, _, usual = self.builder.shortlist(query)
             scores = self._scores(views, usual, given)
         else:
-            scores = self.engine.popularity.trends(given)
+            scores = self.engine.popularity.welcome(given)
         order = np.lexsort((-scores, self.engine.catalogue.withdrawn(given, self.clock())))
         return Ranked(given[order], scores[order])
 
@@ -110,6 +105,14 @@ class Ranker:
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
 
+    def _charted(
+        self, query: Query, selection: Selection, score: Callable[[np.ndarray], np.ndarray]
+    ) -> Ranked:
+        retrieval = self._retrieval(query, selection)
+        chart = distinct(self.engine.popularity.propose(query).items)
+        blocks = retrieval.blocks(chart, _multiplied(score), max(len(chart), CANDIDATES))
+        return self._page(blocks, selection, retrieval)
+
     def _scores(self, views: Views, usual: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         items, features = self.builder.describe(views, usual, wanted)
         return self.versions.current.ranking.score(features)[_places(items, wanted)]
@@ -124,7 +127,7 @@ class Ranker:
         return retrieval.blocks(proposals, log_odds)
 
     def _after(self, item: int, retrieval: Retrieval) -> Iterator[Ranked]:
-        visitor = self.engine.history.visitor([item])
+        visitor = self.engine.history.query(UNKNOWN, [item])
         yield from self._personal(retrieval, *self.builder.shortlist(visitor))
 
     def _neighbours(self, item: int) -> Votes:

@@ -126,7 +126,7 @@ class Retrieval:
 
     def _own_items(self) -> np.ndarray:
         cells = self._filter.cells
-        return cells["item"][::-1].copy() if len(cells) else NO_ITEMS
+        return distinct(cells["item"][::-1].copy()) if len(cells) else NO_ITEMS
 
     def _exclude(self, items: np.ndarray) -> None:
         excluded = np.sort(np.concatenate([self._filter.excluded, items]))

@@ -7,7 +7,7 @@ import numpy as np
 from stream_rec.kernels.jit import one_thread
 from stream_rec.ranking import network
 from stream_rec.ranking.blender import Blender
-from stream_rec.ranking.examples import ROWS
+from stream_rec.ranking.labels import ROWS
 from stream_rec.ranking.network import Rates
 from stream_rec.ranking.trees import Forest
 
@@ -98,7 +98,8 @@ def fit_ranking(
     examples = examples[(examples["labels"] * examples["weights"]).any(axis=1)]
     if len(examples) < LEAST_EXAMPLES / 4:
         return fixed
-    labels, weights = examples["labels"] * (examples["weights"] > 0), examples["weights"]
+    labels, weights = examples["labels"] * examples["weights"], examples["weights"]
+    labels /= labels.sum(axis=1).mean()  # so that the unit of worth does not matter
 
     def softmax_loss(scores: np.ndarray, some: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's chance within its list, where a row stands for `weights` candidates."""

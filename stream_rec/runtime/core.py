@@ -9,13 +9,13 @@ import numpy as np
 
 from stream_rec.events import Event, frames
 from stream_rec.models.engine import Engine
-from stream_rec.models.updates import TAUGHT, Description
+from stream_rec.models.updates import TAUGHT, Description, Erasure
 from stream_rec.ranking.examples import Examples
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.settings import Settings
 from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
 from stream_rec.state.history import EVENT, as_events
-from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.state.vocabulary import UNKNOWN, pseudonym
 
 INTERACTIONS = ("rating", "unrate", "shown")  # the types of event that are learned in batches
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
@@ -24,9 +24,9 @@ SLICE = 1 << 18  # rows of a frame that are turned into events at a time
 class Core:
     """What a model file holds. It is for one thread, and it trains nothing by itself."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, fits_inline: bool = True) -> None:
         self.settings = settings
-        self.engine = Engine(settings)
+        self.engine = Engine(settings, fits_inline)
         self.state = self.engine.state
         self.ranker = Ranker(self.engine)
         self.examples = Examples(self.ranker.builder)
@@ -58,6 +58,9 @@ class Core:
             rows = user_rows[ratings.users.codes[part]], item_rows[ratings.items.codes[part]]
             stars = to_stars(ratings.ratings[part], self.settings.scale)
             events = as_events(*rows, stars, ratings.times[part])
+            if ratings.kinds:
+                codes = np.array(list(map(self.engine.history.kinds.add, ratings.kinds.distinct)))
+                events["kind"] = codes[ratings.kinds.codes[part]]
             self._learn(events, backlog=len(ratings.times) - start - len(events))
 
     def _apply_interactions(
@@ -77,6 +80,7 @@ class Core:
 
     def _rows(self, events: Sequence[Event], offsets: Sequence[int]) -> np.ndarray:
         add_user, add_item, scale = self.state.users.add, self.state.items.add, self.settings.scale
+        add_kind = self.engine.history.kinds.add
         rows = [
             (
                 add_user(event.user),
@@ -85,6 +89,7 @@ class Core:
                 UNRATE if event.type == "unrate" else VIEW if event.rating is None else RATE,
                 event.timestamp,
                 offset,
+                add_kind(event.kind),
             )
             for event, offset in zip(events, offsets, strict=True)
         ]
@@ -100,6 +105,9 @@ class Core:
         if event.type == "item":
             if offset != TAUGHT:
                 self.engine.change(Description(event), offset)
-        elif (user := self.state.users.find(event.user)) != UNKNOWN:
+            return
+        if offset != TAUGHT:
+            self.engine.change(Erasure(pseudonym(event.user), None), offset)
+        if (user := self.state.users.find(event.user)) != UNKNOWN:
             self.examples.forget(user)
             self.engine.forget(user)

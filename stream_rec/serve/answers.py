@@ -40,6 +40,7 @@ class Rated(Struct, gc=False):
     title: str | None
     rating: float | None
     timestamp: float
+    kind: str
 
 
 class History(Struct):

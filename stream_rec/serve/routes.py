@@ -119,14 +119,14 @@ async def rank(request: Request) -> answers.Order:
 
 @get("/users/{user:str}/history", opt=HISTORY.in_query())
 async def history(request: Request) -> answers.History:
-    """What a user has rated or viewed, the item that they met last coming first."""
+    """A user's events, latest first."""
     backend, given = backend_of(request), HISTORY.read(request)
     user, fresh = _path_id(request, "user", given), await is_fresh(backend, given)
     everything = await backend.history(user)
     shown = everything[::-1][given["skip"] :][: given["n"]]
     described = await backend.read(lambda: backend.verbs.items(rated.item for rated in shown))
     entries = [
-        answers.Rated(str(rated.item), item.title, rated.rating, rated.timestamp)
+        answers.Rated(str(rated.item), item.title, rated.rating, rated.timestamp, rated.kind)
         for rated, item in zip(shown, described, strict=True)
     ]
     return answers.History(entries, len(everything), fresh)

@@ -1,53 +1,38 @@
-"""Who rated what. An event that changes this becomes a step, and models learn from steps."""
+"""Who did what, and when. An event that changes this becomes a step, from which models learn."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import Record, bucket_of, f32, fill, inner, kernel
-from stream_rec.state.cells import CELL, COUNTED, MET, RATE, UNRATE, VIEW
-from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
+from stream_rec.events.kinds import RATED
+from stream_rec.kernels.jit import kernel
+from stream_rec.settings import Settings
+from stream_rec.state import recording
+from stream_rec.state.cells import CELL, ENTRY, UNRATE, read_entries
+from stream_rec.state.index import NOWHERE, flags_of
+from stream_rec.state.ragged import Ragged
 from stream_rec.state.state import State
+from stream_rec.state.steps import CHUNK, EVENT, RECENT, STEP, as_events
 from stream_rec.state.tables import Fixed
-from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.state.vocabulary import pseudonym
+from stream_rec.state.worth import KindNames, tariff_of
 
-RECENT = 20  # items that a step carries
-CHUNK = 2048  # a batch of steps never runs past a multiple of this
-NOWHERE = -1
-LONG_MOMENT = 8  # where more events share a timestamp, their order is taken to mean something
-PAUSE = 30.0  # seconds; a distance grows by log(1 + age / PAUSE)
+__all__ = ["CHUNK", "EVENT", "NOWHERE", "RECENT", "STEP", "History", "as_events", "flags_of"]
 
-EVENT = np.dtype(
+QUERY_DEPTH = 40
+CLICK = 30.0  # seconds that are taken to lie between a visitor's items
+REBUILT_REPEATS = 1_000  # of one cell, beyond the log
+
+RATING_TOTALS = [("ratings", "i8"), ("stars", "f8"), ("squares", "f8")]
+TOTALS = np.dtype([*RATING_TOTALS, ("pseudonym", "i8"), ("met", "i8"), ("steps", "i8")])
+STREAM = np.dtype(
     [
-        ("user", "i4"),
-        ("item", "i4"),
-        ("stars", "f4"),
-        ("action", "i4"),
-        ("time", "f8"),
-        ("offset", "i8"),  # its place in its log; negative if the items have learned it already
-    ]
-)
-
-TOTALS = np.dtype([("ratings", "i8"), ("stars", "f8"), ("squares", "f8")])
-STREAM = np.dtype([("steps", "i8"), ("time", "f8")])
-
-STEP = np.dtype(
-    [
-        ("offset", "i8"),  # the event's
-        ("user", "i4"),
-        ("item", "i4"),
-        ("position", "i4"),  # of the item in the user's history
-        ("stars", "f4"),  # NaN for a view or an unrate
-        ("replaced", "f4"),  # the rating that stood until now, or NaN
-        ("mean", "f4"),  # of the user's ratings, this one included
-        ("first", "?"),  # the user had not met the item before
-        ("user_side", "?"),  # learn what belongs to the user; off for another learner's step
-        ("item_side", "?"),  # learn what belongs to the items; off if that was done before
-        ("depth", "u1"),  # how many of the recent items are filled in
-        ("recent", "i4", RECENT),  # the user's other items, latest first
-        ("recent_stars", "f4", RECENT),
-        ("distances", "f4", RECENT),  # of those from this event; see `_measure`
+        ("steps", "i8"),
+        ("time", "f8"),  # the stream's clock: its latest timestamp
+        ("before", "f8"),  # the clock before it last moved
+        ("ticks", "i8"),  # how often it has moved
+        ("moments", "i8"),  # steps that started a moment of their user's
     ]
 )
 
@@ -57,212 +42,129 @@ class Query(NamedTuple):
 
     user: int  # UNKNOWN for a visitor
     cells: np.ndarray
+    log: np.ndarray
     recent: np.ndarray  # as in a step, but reaching further back
     recent_stars: np.ndarray
     distances: np.ndarray
+    against: np.ndarray
     mean: float
     squares: float  # Σ stars² of all their ratings
     spread: float  # Σ (stars − mean)²
+    pseudonym: int
+    met: int  # items
+    repeating: float  # the share of their events that were not their first with an item
+    now: float  # the stream's clock
 
 
-QUERY_DEPTH = 40
-_NO_CELLS, _NO_TOTALS = np.zeros(0, CELL), (0, 0.0, 0.0)
+class Histories:
+    """The tables of some users. Recording reads and writes nothing else."""
+
+    def __init__(self, tariff: np.ndarray) -> None:
+        self.cells, self.log = Ragged("user", CELL), Ragged("user", ENTRY)
+        self.totals = Fixed("user", TOTALS)
+        self.tables = {"cells": self.cells, "log": self.log, "totals": self.totals}
+        self.tariff = tariff
+
+    def _record(self, events: np.ndarray, steps: np.ndarray) -> tuple[int, np.ndarray]:
+        pools = self.cells.pool, self.log.pool
+        taken, made = recording.record(*pools, self.totals.rows, self.tariff, events, steps)
+        if not taken:
+            self.cells.make_room()
+            self.log.make_room()
+        return taken, steps[:made]
+
+    def _query(self, row: int, user: int, now: float) -> Query:
+        ratings, stars, squares, alias, met, steps = self.totals.rows[row].item()
+        cells, log, mean = self.cells[row], self.log[row], stars / max(ratings, 1)
+        spread = max(squares - mean * stars, 0.0)
+        latest = _latest(cells, log, self.tariff)
+        repeating = (steps - met) / (steps + 1)
+        return Query(user, cells, log, *latest, mean, squares, spread, alias, met, repeating, now)
 
 
-class History:
-    def __init__(self, state: State) -> None:
-        self.cells = state.add("history.cells", Ragged("user", CELL))
-        self.totals = state.add("history.totals", Fixed("user", TOTALS))
+class History(Histories):
+    def __init__(self, state: State, settings: Settings) -> None:
+        super().__init__(tariff_of(settings))
+        for name, table in self.tables.items():
+            state.add(f"history.{name}", table)
+        self.kinds = state.add("history.kinds", KindNames())
         self.stream = state.add("history.stream", Fixed("stream", STREAM))
+        self._users = state.users
         self._steps = np.zeros(CHUNK, STEP)
-        #: Where there are other learners: some of their users' cells, to use at once and not keep.
-        self.borrow: Callable[[], Iterable[np.ndarray]] = tuple
 
     @property
     def steps(self) -> int:
-        """How many events have changed something."""
+        """How many events have changed something, here or in another learner."""
         return int(self.stream.rows.item()[0])
+
+    @property
+    def now(self) -> float:
+        return float(self.stream.rows.item()[1])
 
     def record(self, events: np.ndarray) -> tuple[int, np.ndarray]:
         """Take the first so many events. Their steps are valid until the next call."""
-        tables = self.totals.rows, self.stream.rows
-        taken, made = _record(self.cells.pool, *tables, events, self._steps)
-        if not taken:
-            self.cells.make_room()
-        return taken, self._steps[:made]
+        users, aliases = events["user"][:CHUNK], self.totals.rows["pseudonym"]
+        for user in set(users[aliases[users] == 0].tolist()):
+            id = self._users.values[user]
+            aliases[user] = pseudonym(user if id is None else id)
+        return self._record(events[:CHUNK], self._steps)
 
-    def query(self, user: int) -> Query:
-        if user == UNKNOWN:
-            return _query(user, _NO_CELLS, *_NO_TOTALS)
-        return _query(user, self.cells[user], *self.totals.rows[user].item())
+    def advance(self, steps: np.ndarray) -> None:
+        """The item side of recording: count the steps, and move the stream's clock."""
+        _advance(self.stream.rows, steps)
 
-    def every_cell(self) -> tuple[np.ndarray, np.ndarray]:
-        """All histories end to end: each cell's user, and the cells."""
-        users = np.flatnonzero(self.cells.pool.spans["size"])
-        packed = self.cells.dump(users)
-        return np.repeat(users, packed.lengths // CELL.itemsize), packed.data.view(CELL)
+    def query(self, user: int, recent: Sequence[int] | np.ndarray = ()) -> Query:
+        """The user as they would be after viewing the `recent` items, oldest first.
 
-    def visitor(self, items: list[int]) -> Query:
-        """A user who has viewed these items, oldest first, and of whom nothing is kept."""
-        cells = np.zeros(len(items), CELL)
-        cells["item"], cells["stars"], cells["flags"] = items, np.nan, VIEW
-        cells["time"] = self.stream.rows["time"]
-        _reindex(cells)
-        return _query(UNKNOWN, cells, *_NO_TOTALS)
+        UNKNOWN is the tables' spare last row, which stays empty.
+        """
+        if not len(recent):
+            return self._query(user, user, self.now)
+        copy = Histories(self.tariff)
+        for own, copied in zip(self.tables.values(), copy.tables.values(), strict=True):
+            copied.grow(1)
+            copied.restore(np.array([0]), own.dump(np.array([user])))
+        start = self.log[user]["time"].max(initial=self.now)
+        times = start + CLICK * np.arange(1, len(recent) + 1)
+        events = as_events(0, recent, np.full(len(recent), np.nan), times)
+        steps = np.empty(min(len(events), CHUNK), STEP)
+        while len(events):
+            events = events[copy._record(events, steps)[0] :]
+        return copy._query(0, user, float(times[-1]))
+
+    def events(self, users: Iterable[int]) -> np.ndarray:
+        """The events that would rebuild these users' histories, in time order."""
+        parts = [np.zeros(0, EVENT)]
+        for user in users:
+            entries = read_entries(self.cells[user], self.log[user], REBUILT_REPEATS)
+            own = np.array(entries, ENTRY)
+            events = as_events(user, own["item"], own["stars"], own["time"], own["kind"])
+            events["action"][(own["kind"] == RATED) & np.isnan(own["stars"])] = UNRATE
+            parts.append(events)
+        events = np.concatenate(parts)
+        return events[events["time"].argsort(stable=True)]
 
 
-def as_events(users: Any, items: Any, stars: np.ndarray, times: Any) -> np.ndarray:
-    """Ratings, and views where the stars are NaN."""
-    events = np.zeros(len(stars), EVENT)
-    events["user"], events["item"], events["stars"], events["time"] = users, items, stars, times
-    events["action"] = np.where(np.isnan(stars), VIEW, RATE)
-    return events
+@kernel
+def _advance(streams: np.ndarray, steps: np.ndarray) -> None:
+    stream = streams[0]
+    for step in steps:
+        if step.item_side:
+            stream.steps += 1
+            stream.moments += step.opens
+            if step.time > stream.time:
+                stream.before, stream.time = stream.time, step.time
+                stream.ticks += 1
 
 
-def _query(user: int, cells: np.ndarray, ratings: int, stars: float, squares: float) -> Query:
-    items = np.empty(QUERY_DEPTH, np.int32)
-    recent_stars, distances = np.empty((2, QUERY_DEPTH), np.float32)
-    depth = _recent(cells, NOWHERE, items, recent_stars, distances)
-    mean = stars / max(ratings, 1)
-    spread = max(squares - mean * stars, 0.0)
-    return Query(
-        user, cells, items[:depth], recent_stars[:depth], distances[:depth], mean, squares, spread
+@kernel
+def _latest(
+    cells: np.ndarray, log: np.ndarray, tariffs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    items, against = np.empty(QUERY_DEPTH, np.int32), np.empty(QUERY_DEPTH, np.bool_)
+    stars, distances = np.empty(QUERY_DEPTH, np.float32), np.empty(QUERY_DEPTH, np.float32)
+    now = log[-1].time if len(log) else 0.0
+    depth = recording.latest_items(
+        cells, log, tariffs[0], NOWHERE, now, items, stars, distances, against
     )
-
-
-@kernel
-def _record(
-    pool: Pool, totals: np.ndarray, stream: np.ndarray, events: np.ndarray, steps: np.ndarray
-) -> tuple[int, int]:
-    made, most = 0, CHUNK - stream[0].steps % CHUNK
-    for taken, event in enumerate(events):
-        position = find(cells_of(pool, event.user), event.item)
-        if made == most or (position == NOWHERE and not lengthen(pool, event.user)):
-            return taken, made
-        cells = cells_of(pool, event.user)
-        if position == NOWHERE:
-            position = _start_last_cell(cells, event)
-        if _is_news(cells[position], event):
-            step = steps[made]
-            step.offset, step.position = event.offset, position
-            step.depth = _recent(cells, position, step.recent, step.recent_stars, step.distances)
-            _change(cells[position], event, step)
-            _total(totals[event.user], stream[0], event, step)
-            made += 1
-    return len(events), made
-
-
-@inner
-def _is_news(cell: Record, event: Record) -> bool:
-    """The latest rating or unrate stands, by timestamp and then by arrival."""
-    if event.action == VIEW:
-        return not cell.flags & VIEW
-    if not cell.flags & (RATE | UNRATE) or event.time > cell.time:
-        return True
-    same = cell.flags & UNRATE if event.action == UNRATE else event.stars == cell.stars
-    return event.time == cell.time and not same
-
-
-@inner
-def _change(cell: Record, event: Record, step: Record) -> None:
-    step.user, step.item, step.stars, step.replaced = event.user, event.item, event.stars, np.nan
-    step.user_side, step.item_side = True, event.offset >= 0
-    step.first = event.action != UNRATE and not cell.flags & COUNTED
-    if event.action != VIEW:
-        step.replaced, cell.stars, cell.time = cell.stars, event.stars, event.time
-        cell.flags &= ~(RATE | UNRATE)
-    cell.flags |= event.action | (COUNTED if step.first else 0)
-
-
-@inner
-def _total(user: Record, stream: Record, event: Record, step: Record) -> None:
-    for stars, sign in ((np.float64(step.replaced), -1), (np.float64(step.stars), 1)):
-        if not np.isnan(stars):
-            user.ratings += sign
-            user.stars += sign * stars
-            user.squares += sign * stars * stars
-    step.mean = user.stars / max(user.ratings, 1)
-    stream.steps += 1
-    stream.time = max(stream.time, event.time)
-
-
-@kernel
-def _recent(
-    cells: np.ndarray, skipped: int, items: np.ndarray, stars: np.ndarray, distances: np.ndarray
-) -> int:
-    """Fill in the latest items, passing over a bounded number of unrated ones."""
-    fill(items, NOWHERE)
-    fill(stars, np.nan)
-    fill(distances, 0)
-    depth = 0
-    for position in range(len(cells) - 1, max(len(cells) - 4 * len(items), 0) - 1, -1):
-        cell = cells[position]
-        if cell.flags & MET and position != skipped:
-            items[depth], stars[depth] = cell.item, cell.stars
-            distances[depth] = abs(cells[skipped].time - cell.time)
-            depth += 1
-            if depth == len(items):
-                break
-    _measure(distances[:depth])
-    return depth
-
-
-@inner
-def _measure(ages: np.ndarray) -> None:
-    """Turn ages in seconds into distances: steps back, and more for the time that has passed.
-
-    Events of one moment have no order, so they share the mean of their places.
-    """
-    start = 0
-    while start < len(ages):
-        end = start + 1
-        while end < min(len(ages), start + LONG_MOMENT) and ages[end] == ages[start]:
-            end += 1
-        fill(ages[start:end], (start + end - 1) / 2 + np.log(f32(1 + ages[start] / PAUSE)))
-        start = end
-
-
-@inner
-def find(cells: np.ndarray, item: int) -> int:
-    """The item's position in a history, or NOWHERE."""
-    if not len(cells):
-        return NOWHERE
-    position = cells[bucket_of(item, _buckets(len(cells)))].bucket_head
-    while position != NOWHERE and cells[position].item != item:
-        position = cells[position].next_in_bucket
-    return position
-
-
-@inner
-def _buckets(size: int) -> int:
-    """The greatest power of two that is at most `size`."""
-    for shift in (1, 2, 4, 8, 16):
-        size |= size >> shift
-    return size - (size >> 1)
-
-
-@inner
-def _start_last_cell(cells: np.ndarray, event: Record) -> int:
-    position = len(cells) - 1
-    cell = cells[position]
-    cell.item, cell.stars, cell.time, cell.flags = event.item, np.nan, event.time, 0
-    cell.bucket_head = NOWHERE
-    if len(cells) == _buckets(len(cells)):
-        _reindex(cells)
-    else:
-        _link(cells, position)
-    return position
-
-
-@kernel
-def _reindex(cells: np.ndarray) -> None:
-    for cell in cells:
-        cell.bucket_head = NOWHERE
-    for position in range(len(cells)):
-        _link(cells, position)
-
-
-@inner
-def _link(cells: np.ndarray, position: int) -> None:
-    bucket = cells[bucket_of(cells[position].item, _buckets(len(cells)))]
-    cells[position].next_in_bucket, bucket.bucket_head = bucket.bucket_head, position
+    return items[:depth], stars[:depth], distances[:depth], against[:depth]

@@ -138,3 +138,21 @@ def lengthen(pool: Pool, row: int) -> bool:
             pool.cells[span.start + k] = pool.cells[old_start + k]
     span.size += 1
     return True
+
+
+@inner
+def drop_first(pool: Pool, row: int, count: int) -> None:
+    span = pool.spans[row]
+    span.start += count
+    span.size -= count
+    span.capacity -= count
+
+
+@inner
+def open_place(cells: np.ndarray, time: float) -> int:
+    """In a row in time order that has just been lengthened, free the place for this time."""
+    at = len(cells) - 1
+    while at and cells[at - 1].time > time:
+        cells[at] = cells[at - 1]
+        at -= 1
+    return at

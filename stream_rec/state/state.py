@@ -13,10 +13,12 @@ T = TypeVar("T", bound=Table)
 class State:
     def __init__(self) -> None:
         self.users, self.items = Vocabulary("user"), Vocabulary("item")
-        self.tables: dict[str, Table] = {"ids.users": self.users, "ids.items": self.items}
-        self._vocabularies = {"user": self.users, "item": self.items}
-        self.users.reserve(0)
-        self.items.reserve(0)
+        self.sequences = Vocabulary("sequence")  # of the window, by pseudonym
+        self._vocabularies = {"user": self.users, "item": self.items, "sequence": self.sequences}
+        self.tables: dict[str, Table] = {}
+        for owner, vocabulary in self._vocabularies.items():
+            self.tables[f"ids.{owner}s"] = vocabulary
+            vocabulary.reserve(0)
 
     def add(self, name: str, table: T) -> T:
         self.tables[name] = table
@@ -40,7 +42,7 @@ class State:
             table.tracking = True
 
     def mark(self, steps: np.ndarray) -> None:
-        """Any table may have changed in the rows of these steps' users and items."""
+        """Any table may have changed in the rows of these steps' users, items and sequences."""
         if self.users.tracking:
             for owner, vocabulary in self._vocabularies.items():
                 for table in vocabulary.tables[1:]:

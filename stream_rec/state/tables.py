@@ -1,4 +1,4 @@
-"""Tables: a row for each user, for each item, or a single row for the stream.
+"""Tables: a row for each user, item or sequence of the window, or a single row for the stream.
 
 Growth, dirty rows, the model file, checkpoints and erasure are written against `Table` alone.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_rec.kernels.jit import chance, kernel
 
-Owner = Literal["user", "item", "stream"]
+Owner = Literal["user", "item", "sequence", "stream"]
 
 
 class Packed(NamedTuple):
@@ -39,6 +39,7 @@ class Table(ABC):
         self.layout = layout  # stored rows fit only a table with the same layout
         self.dirty = np.zeros(0, bool)
         self.tracking = False
+        self.fitted = False  # by a batch job, whose result is passed on whole
         self.epoch = 0  # how often the changes have been taken
 
     def grow(self, capacity: int) -> None:

@@ -104,7 +104,7 @@ def test_example_holds_the_features_from_before_the_user_acted():
     rec.learn_one("ann", "up", 5, 2000)
     rec.learn_many(frame([("cy", item, 3) for item in range(OPEN + 1)]))
     example = rec.core.examples.latest()[1]
-    assert (example["stars"], example["labels"][0], example["weights"].sum()) == (5, 1, 1)
+    assert (example["stars"], example["labels"][0], example["weights"].sum()) == (5, 3, 1)
     assert (example["features"][0] == before[:, 0].astype(np.float16)).all()
 
 

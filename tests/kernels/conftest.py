@@ -8,7 +8,7 @@ import pytest
 from streams import columns, mixed
 
 from stream_rec import Recommender
-from stream_rec.state import history
+from stream_rec.state import history, recording
 
 
 class Met(NamedTuple):
@@ -57,7 +57,7 @@ class Twin:
     def distances(latest_first, now):
         ages = np.array([now - met.time for met in latest_first])
         places = [np.flatnonzero(ages == age).mean() for age in ages]
-        return places + np.log1p(ages / history.PAUSE)
+        return places + np.log1p(ages / recording.PAUSE)
 
 
 @pytest.fixture(scope="session")

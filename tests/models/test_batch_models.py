@@ -17,11 +17,10 @@ def ratings():
     return (rng.normal(size=rated.shape) * rated).astype(np.float32)
 
 
-def test_als_solves_each_row_exactly(planted, ratings, monkeypatch):
+def test_als_solves_each_row_exactly(ratings, monkeypatch):
     monkeypatch.setattr(als, "BLOCK", 500)
-    model = planted.recommender("als", factors=3, regularisation=0.1).engine.models[-1]
     held = np.random.default_rng(1).normal(size=(30, 4)).astype(np.float32)
-    solved = model.solve_side(csr_array(ratings), Side(held[:, 0], held[:, 1:]))
+    solved = als.solve_side(csr_array(ratings), Side(held[:, 0], held[:, 1:]), 0.1)
     for row, bias, vector in zip(ratings, *solved, strict=True):
         seen = held[row != 0]
         errors = row[row != 0] - seen[:, 0] - bias - seen[:, 1:] @ vector
@@ -50,11 +49,13 @@ def test_a_new_user_is_solved_for_without_waiting_for_a_fit(planted, name):
 
 def test_fits_grow_rarer_as_the_stream_grows(planted):
     rec, fits = planted.recommender("svd"), []
-    model = rec.engine.models[-1]
-    refit = model.refit
-    model.refit = lambda: (fits.append(rec.engine.history.steps / CHUNK), refit())
+    install = rec.engine.install
+    rec.engine.install = lambda found: (
+        fits.append(rec.engine.history.steps / CHUNK),
+        install(found),
+    )
     rec.learn_many(planted.frame)
-    assert fits == [1, 2, 3, 4, 6, 8, 11, 14]
+    assert fits == [1, 2, 3, 4, 5, 6, 8, 10, 12, 15]
 
 
 def test_each_way_scores_by_its_formula(planted):
@@ -75,12 +76,15 @@ def test_each_way_scores_by_its_formula(planted):
     strongest = np.abs(taste) >= np.sort(np.abs(taste))[-strategies.TOPICS]
     assert topics == pytest.approx(vectors @ (taste * strongest), abs=1e-4)
     weights = [liking(stars) * strategies.RECENCY**k for k, stars in enumerate(query.recent_stars)]
+    weights *= ~query.against
     cosines = [cosine(vectors[7], vectors[other]) for other in query.recent]
     assert items[7] == pytest.approx(np.average(cosines, weights=weights), abs=1e-4)
-    others = [(cosine(taste, model.users.rows["vector"][v]), v) for v in range(planted.users)]
+    queries = [history.query(user) for user in range(planted.users)]
+    tastes = [(each.cells["stars"] - each.mean) @ vectors[each.cells["item"]] for each in queries]
+    others = [(cosine(tastes[3], theirs), user) for user, theirs in enumerate(tastes)]
     closest = sorted(pair for pair in others if pair[1] != 3)[-strategies.NEIGHBOURS :]
     votes = np.zeros(planted.items)
     for similarity, other in closest:
         for item, stars in history.cells[other][["item", "stars"]].tolist():
-            votes[item] += similarity * liking(stars)
+            votes[item] += similarity * liking(stars) * (stars >= 2.5)
     assert users == pytest.approx(votes / sum(pair[0] for pair in closest), abs=1e-4)

@@ -6,13 +6,11 @@ import pytest
 from stream_rec import Recommender
 from stream_rec.models import registry
 from stream_rec.models.factored import Factored
-from stream_rec.models.optional.refitted import Refitted
 from stream_rec.state.history import CHUNK
+from stream_rec.state.vocabulary import pseudonym
 
 NAMES = [*registry.BUILT_IN, *(f"als/{way}" for way in registry.WAYS), "svd/users", "fm/items"]
 EVENTS = 2 * CHUNK + 300
-# Item tables that name a learner's own users.
-LOCAL = {"user_neighbours.raters", "dual_svdpp.raters", "fused_svdpp.raters"}
 
 
 @pytest.fixture(params=NAMES)
@@ -91,8 +89,8 @@ def test_every_changed_row_is_reported(planted, stream, name):
     for change in (
         lambda: rec.set_item(5, categories=["new"]),
         lambda: rec.unrate(3, rec.history(3)[0].item),
+        lambda: rec.learn_one(4, 7, timestamp=10, kind="purchase"),
         lambda: rec.forget(3),
-        rec.engine.users_moved,
     ):
         change()
         check()
@@ -100,7 +98,6 @@ def test_every_changed_row_is_reported(planted, stream, name):
 
 def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stream, name):
     owner, other = planted.recommender(name), planted.recommender(name)
-    models = owner.engine.models[2:]
     for item in dict.fromkeys(stream["item"].tolist()):
         other.engine.state.items.add(item)
 
@@ -110,15 +107,12 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
     }
     owner.engine.updates = []
     owner.learn_many(stream)
+    owner.forget(5)
+    owner.flush()
     for update in owner.engine.updates:
         other.engine.follow(update.content)
     tables = owner.engine.state.tables
-    own = (
-        "history.",
-        "puresvd.",
-        *(f"{model.name}." for model in models if isinstance(model, Refitted)),
-    )
-    shared = {n for n in tables if tables[n].owner != "user" and not n.startswith(own)} - LOCAL
+    shared = {name for name, table in tables.items() if table.owner != "user"}
     assert not differing(owner, other) & shared
     assert all([*table.dump(np.array([-1])).split()] == row for table, row in spare.items())
 
@@ -140,18 +134,25 @@ def test_an_erased_user_leaves_nothing(planted, stream, name):
     state = rec.engine.state
     row, blank = state.users.find(user), planted.recommender(name)
     blank.engine.state.users.reserve(state.users.count)
+    sequence = state.sequences.find(pseudonym(user))
+    assert sequence in named_sequences(state)
+    blank.engine.state.sequences.reserve(state.sequences.count)
     rec.forget(user)
     left, fresh = rows(rec), rows(blank)
     assert all(left[n][row] == fresh[n][row] for n in left if state.tables[n].owner == "user")
-    for table in LOCAL & set(left):
-        assert row not in named_users(state.tables[table], state.items.count)
+    assert all(
+        left[n][sequence] == fresh[n][sequence] for n in left if state.tables[n].owner == "sequence"
+    )
+    assert sequence not in named_sequences(state)
     assert rec.recommend(user) == rec.recommend("a stranger")
 
 
-def named_users(table, items):
-    if hasattr(table, "pool"):
-        return {user for item in range(items) for user in table[item]["user"].tolist()}
-    return {user for count, users in table.rows[:items].tolist() for user in users[:count]}
+def named_sequences(state):
+    items = range(state.items.count)
+    named = {row for item in items for row in state.tables["window.raters"][item]["sequence"]}
+    for table in (table for name, table in state.tables.items() if name.endswith("svdpp.raters")):
+        named |= {row for count, rows in table.rows.tolist() for row in rows[:count]}
+    return named
 
 
 @pytest.mark.parametrize("events", [0, 1, EVENTS])

@@ -3,7 +3,7 @@
     dual    r̂ = μ + bᵤ + bᵢ + pᵤ·(qᵢ + |N(i)|^-½ Σ_{v∈N(i)} xᵥ)
     fused   r̂ = μ + bᵤ + bᵢ + (pᵤ + |N(u)|^-½ Σ_{j∈N(u)} yⱼ)·(qᵢ + |N(i)|^-½ Σ_{v∈N(i)} xᵥ)
 
-N(i) is the item's latest users. It and x are on the user side: a learner knows only its own users.
+N(i) is the item's latest users in the window. It and x are on the item side, under pseudonyms.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ from stream_rec.models.factors import (
 from stream_rec.state.history import RECENT, Query
 from stream_rec.state.tables import Fixed
 
-RATERS = np.dtype([("count", "i4"), ("users", "i4", RECENT)])  # latest first
+RATERS = np.dtype([("count", "i4"), ("sequences", "i4", RECENT)])  # latest first
 
 
 class DualSVDPlusPlus(BiasSVD):
@@ -32,13 +32,13 @@ class DualSVDPlusPlus(BiasSVD):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.voices = self.table("voices", Fixed("user", self.vector))  # x
+        self.voices = self.table("voices", Fixed("sequence", self.vector))  # x
         self.raters = self.table("raters", Fixed("item", RATERS))
         self.note = np.dtype([*self.note.descr, ("profile", "f4", (context.settings.factors,))])
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         self.implicit.mark(steps["recent"])
-        self.voices.mark(self.raters.rows["users"][steps["item"]])
+        self.voices.mark(self.raters.rows["sequences"][steps["item"]])
         _learn(self.tables(), self.voices.rows, self.raters.rows, self.rules, steps, notes)
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
@@ -48,23 +48,19 @@ class DualSVDPlusPlus(BiasSVD):
         terms, raters = super().item_terms(items), self.raters.rows[items]
         counts = raters["count"][:, None]
         shares = (np.arange(RECENT) < counts) / np.sqrt(np.maximum(counts, 1), dtype=np.float32)
-        terms[:, LATENT] += (shares[:, None] @ self.voices.rows["vector"][raters["users"]])[:, 0]
+        terms[:, LATENT] += (shares[:, None] @ self.voices.rows["vector"][raters["sequences"]])[
+            :, 0
+        ]
         return terms
 
-    def forget(self, user: int) -> None:
-        items = self.context.history.cells[user]["item"]
-        self.raters.mark(items)
-        for item in items[(self.raters.rows["users"][items] == user).any(axis=1)].tolist():
-            count, users = self.raters.rows[item].item()
-            kept = [other for other in users[:count] if other != user]
+    def sequences_dropped(self, rows: np.ndarray) -> None:
+        members = self.raters.rows["sequences"]
+        used = np.arange(RECENT) < self.raters.rows["count"][:, None]
+        gone = np.isin(members, rows) & used
+        for item in np.flatnonzero(gone.any(axis=1)).tolist():
+            kept = members[item, used[item] & ~gone[item]].tolist()
             self.raters.rows[item] = len(kept), kept + [0] * (RECENT - len(kept))
-
-    def users_moved(self) -> None:
-        users, cells = self.context.history.every_cell()
-        items, order = np.arange(self.context.state.items.count), cells["time"].argsort(stable=True)
-        self.raters.clear(items)
-        self.raters.mark(items)
-        _enter_all(self.raters.rows, users[order], cells["item"][order])
+            self.raters.mark(item)
 
 
 class FusedSVDPlusPlus(DualSVDPlusPlus):
@@ -86,28 +82,23 @@ def _learn(
         step, note = steps[at], notes[at]
         item, row, rated = items[step.item], raters[step.item], not np.isnan(step.stars)
         recent = step.recent[: step.depth if len(implicit) else 0]
+        others = row.sequences[: row.count]
         if rated and step.user_side:
-            user, others = users[step.user], row.users[: row.count]
+            user = users[step.user]
             pool(user, implicit, recent, note.taste)
             pool(item, voices, others, note.profile)
             user_step(rules, user, mean[0], step.stars - item.bias, note.profile, note)
-            descend_pooled(rules.implicit, voices, others, note.pull, note.taste)
         if rated and step.item_side:
+            descend_pooled(rules.implicit, voices, others, note.pull, note.taste)
             descend_pooled(rules.implicit, implicit, recent, note.pull, note.profile)
             item_step(rules, item, mean[0], step.stars, note, note.taste)
-        if step.first and step.user_side:
-            _enter(row, step.user)
+        if step.first and step.item_side:
+            _enter(row, step.sequence)
 
 
 @inner
-def _enter(row: Record, user: int) -> None:
+def _enter(row: Record, sequence: int) -> None:
     row.count = min(row.count + 1, RECENT)
     for at in range(row.count - 1, 0, -1):
-        row.users[at] = row.users[at - 1]
-    row.users[0] = user
-
-
-@kernel
-def _enter_all(raters: np.ndarray, users: np.ndarray, items: np.ndarray) -> None:
-    for at in range(len(users)):
-        _enter(raters[items[at]], users[at])
+        row.sequences[at] = row.sequences[at - 1]
+    row.sequences[0] = sequence

@@ -61,7 +61,7 @@ class FactorisationMachine(BiasSVD):
     def propose(self, view: Query) -> Votes:
         """The newest items of the categories that the user meets most and rates best."""
         catalogue, taste = self.context.catalogue, self.user_row(view)["vector"][0]
-        recent = view.recent[:LOOKED_AT].tolist()
+        recent = view.recent[~view.against][:LOOKED_AT].tolist()
         met = Counter(name for item in recent for name in catalogue[item].categories)
         rows = self.categories[[_slot(name) for name in met]]
         liking = np.exp(rows["bias"] + rows["vector"] @ taste) * list(met.values())

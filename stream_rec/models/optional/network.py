@@ -84,11 +84,11 @@ def _learn(
 ) -> None:
     stream, passes, work = streams[0], np.empty(1, PASS), embedding.new_scratch()
     for step in steps:
-        if not (step.item_side and step.first):
+        if not embedding.teaches(step):
             continue
         if step.depth and stream.events:
             recent = step.recent[: min(step.depth, POOLED)]
-            embedding.pool(sources, recent, step.distances, RECENCY, work)
+            embedding.pool(sources, recent, step.distances, step.against, RECENCY, work)
             _habits(step.recent_stars[: len(recent)], step.position, passes[0])
             _forward(labels, units, recent, passes[0], work)
             embedding.move_targets(targets, stream, step.item, seed, work)
@@ -149,8 +149,8 @@ def _describe(
     out: np.ndarray,
 ) -> None:
     passes, work, recent = np.empty(1, PASS), embedding.new_scratch(), query.recent[:POOLED]
-    embedding.pool(sources, recent, query.distances, RECENCY, work)
-    _habits(query.recent_stars[:POOLED], len(query.cells), passes[0])
+    embedding.pool(sources, recent, query.distances, query.against, RECENCY, work)
+    _habits(query.recent_stars[:POOLED], query.met, passes[0])
     _forward(labels, units, recent, passes[0], work)
     for at, item in enumerate(items):
         out[0, at] = dot(work.pooled[0].vector, targets[item].vector)

@@ -1,7 +1,8 @@
-"""Models that are batch by nature. They fit their items afresh as the stream grows, and solve for
+"""Models that are batch by nature. They fit their items afresh to the window, and solve for
 a user whenever a list is asked for, so a rating counts for its user at once."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ from scipy.sparse import csr_array
 
 from stream_rec.models.base import Context
 from stream_rec.models.factored import USUAL_STARS, Factored, join_item_terms, join_user_terms
-from stream_rec.state.history import CHUNK, Query
+from stream_rec.models.fits import Job
+from stream_rec.settings import Settings
+from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
 
-GROWTH = 0.25  # of the stream between two fits, so all fits together cost five times the last
 FOLDED_IN = 1_000  # the latest items of a user's history
 
-STREAM = np.dtype([("fitted_at", "i8"), ("mean", "f8")])
+STREAM = np.dtype([("mean", "f8")])
 
 
 class Side(NamedTuple):
@@ -29,42 +31,43 @@ class Refitted(Factored):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         vector = ("vector", "f4", (context.settings.factors,))
-        self.users = self.table("users", Fixed("user", np.dtype([vector])))
-        self.items = self.table("items", Fixed("item", np.dtype([vector, ("bias", "f4")])))
-        self.stream = self.table("stream", Fixed("stream", STREAM))
+        item = np.dtype([vector, ("bias", "f4")])
+        self.items = self.table("items", Fixed("item", item), fitted=True)
+        self.stream = self.table("stream", Fixed("stream", STREAM), fitted=True)
         self.stream.rows["mean"] = USUAL_STARS
 
+    @staticmethod
     @abstractmethod
-    def factorise(self, ratings: csr_array) -> tuple[np.ndarray, Side]:
-        """The users' vectors and the items' side, from users × items of stars less their mean."""
+    def factorise(ratings: csr_array, settings: Settings) -> Side:
+        """The items' side, from users × items of stars less their mean."""
 
     @abstractmethod
     def fold_in(self, ratings: np.ndarray, items: Side) -> tuple[float, np.ndarray]:
         """One user's bias and vector, from their stars less the mean and the items' biases."""
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        """Every way of cutting batches ends one at a multiple of CHUNK."""
-        count = self.context.history.steps
-        if count % CHUNK == 0 and count > (1 + GROWTH) * self.stream.rows["fitted_at"][0]:
-            self.refit()
+        pass
 
-    def refit(self) -> None:
-        self.stream.rows["fitted_at"] = self.context.history.steps
-        owners, cells = self.context.history.every_cell()
-        rated = ~np.isnan(cells["stars"])
-        if not rated.any():
-            return
-        users, user_at = np.unique(owners[rated], return_inverse=True)
-        items, item_at = np.unique(cells["item"][rated], return_inverse=True)
-        stars = cells["stars"][rated]
-        self.stream.rows["mean"] = mean = float(stars.mean(dtype=float))
-        tastes, found = self.factorise(csr_array((stars - mean, (user_at, item_at))))
-        for table in (self.users, self.items):
-            everyone = np.arange(self.context.state.count(table.owner))
-            table.clear(everyone)
-            table.mark(everyone)
-        self.users.rows["vector"][users] = tastes
-        self.items.rows["bias"][items], self.items.rows["vector"][items] = found
+    def fit_job(self) -> Job:
+        blank = np.zeros(self.context.state.items.count, self.items.rows.dtype)
+        return partial(
+            self._fit, *self.context.window.latest_visits(), blank, self.context.settings
+        )
+
+    @classmethod
+    def _fit(
+        cls, visits: np.ndarray, starts: np.ndarray, rows: np.ndarray, settings: Settings
+    ) -> dict[str, np.ndarray]:
+        rated = np.flatnonzero(~np.isnan(visits["stars"]))
+        if not len(rated):
+            return {}
+        _, user_at = np.unique(np.searchsorted(starts, rated, "right"), return_inverse=True)
+        items, item_at = np.unique(visits["item"][rated], return_inverse=True)
+        stars = visits["stars"][rated]
+        mean = float(stars.mean(dtype=float))
+        found = cls.factorise(csr_array((stars - mean, (user_at, item_at))), settings)
+        rows["bias"][items], rows["vector"][items] = found
+        return {"items": rows, "stream": np.array([(mean,)], STREAM)}
 
     def user_terms(self, query: Query) -> np.ndarray:
         cells, mean = query.cells[-FOLDED_IN:], float(self.stream.rows["mean"][0])

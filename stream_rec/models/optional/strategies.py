@@ -7,14 +7,17 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from stream_rec.models.base import Candidates, Model, Votes
 from stream_rec.models.factored import LATENT, Factored
-from stream_rec.state.cells import MET, SEEN_FLAGS
+from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import Query
+from stream_rec.state.window import RATER, VISIT
 
 PROPOSED = 100
 NEIGHBOURS = 50
+COMPARED = 400  # users, among whom the neighbours are found
 RECENCY = 0.8  # of an item's weight, for each step back in the user's history
 TOPICS = 3
 TINY = 1e-9
@@ -71,23 +74,35 @@ class Direct(Strategy):
 
 
 class ThroughUsers(Strategy):
-    """What is liked by the users whose vectors are closest by cosine. Scans the users too.
+    """What is liked by the closest of the users who lately met the user's latest items.
 
-    On the model `svd` this is user similarity on SVD-shortened rating vectors.
+    A user is the sum of their items' vectors, each times its rating less their mean, and users are
+    compared by cosine. On the model `svd` this is user similarity on SVD-shortened rating vectors.
     """
 
     way = "users"
 
     def scores(self, query: Query, items: np.ndarray) -> np.ndarray:
-        vectors = self.factors.users.rows["vector"][: self.context.state.users.count]
-        cosines = _dots(_unit(vectors), _unit(self.factors.user_terms(query)[LATENT]))
-        others = np.flatnonzero(cosines > 0)
-        closest = _highest(others[others != query.user], cosines, NEIGHBOURS)
-        histories = self.context.history.cells.dump(closest)
-        cells = histories.data.view(query.cells.dtype)
-        votes = np.repeat(cosines[closest], histories.lengths // cells.itemsize)
-        votes *= self.liking(cells["stars"]) * (cells["flags"] & MET > 0)
-        return np.bincount(cells["item"], votes, len(items)) / (cosines[closest].sum() + TINY)
+        window, vectors = self.context.window, self.factors.item_terms(items)[:, LATENT]
+        raters = dict.fromkeys(
+            window.raters.dump(query.recent).data.view(RATER)["sequence"].tolist()
+        )
+        others = np.array(list(raters)[:COMPARED], int)
+        others = others[window.heads.rows["pseudonym"][others] != query.pseudonym]
+        heads, packed = window.heads.rows[others], window.visits.dump(others)
+        visits, lengths = packed.data.view(VISIT), packed.lengths // VISIT.itemsize
+
+        def by_user(values: np.ndarray) -> csr_array:
+            starts = np.append(0, np.cumsum(lengths))
+            return csr_array((values, visits["item"], starts), (len(others), len(items)))
+
+        means = np.repeat(heads["stars"] / np.maximum(heads["ratings"], 1), lengths)
+        tastes = by_user(np.nan_to_num(visits["stars"] - means)) @ vectors
+        own = np.nan_to_num(query.cells["stars"] - query.mean) @ vectors[query.cells["item"]]
+        cosines = _dots(_unit(tastes), _unit(own))
+        closest = _highest(np.flatnonzero(cosines > 0), cosines, NEIGHBOURS)
+        liking = by_user(self.liking(visits["stars"]) * (visits["worth"] >= 0))
+        return cosines[closest] @ liking[closest] / (cosines[closest].sum() + TINY)
 
 
 class ThroughItems(Strategy):
@@ -98,6 +113,7 @@ class ThroughItems(Strategy):
     def scores(self, query: Query, items: np.ndarray) -> np.ndarray:
         vectors = _unit(self.factors.item_terms(items)[:, LATENT])
         weights = self.liking(query.recent_stars) * RECENCY ** np.arange(len(query.recent))
+        weights *= ~query.against
         return _dots(vectors, weights @ vectors[query.recent] / (weights.sum() + TINY))
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import svds
 
 from stream_rec.models.optional.refitted import Refitted, Side, with_values
+from stream_rec.settings import Settings
 
 PRIOR = 4.0  # a mean starts as if from so many ratings with no deviation
 
@@ -17,11 +18,10 @@ PRIOR = 4.0  # a mean starts as if from so many ratings with no deviation
 class ImputedSVD(Refitted):
     name = "svd"
 
-    def factorise(self, ratings: csr_array) -> tuple[np.ndarray, Side]:
+    @staticmethod
+    def factorise(ratings: csr_array, settings: Settings) -> Side:
         deviations, _, biases = less_biases(ratings)
-        settings = self.context.settings
-        vectors = strongest_directions(deviations, settings.factors, settings.seed)
-        return deviations @ vectors, Side(biases, vectors)
+        return Side(biases, strongest_directions(deviations, settings.factors, settings.seed))
 
     def fold_in(self, ratings: np.ndarray, items: Side) -> tuple[float, np.ndarray]:
         bias = ratings.sum() / (len(ratings) + PRIOR)

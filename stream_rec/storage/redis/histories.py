@@ -5,11 +5,10 @@ import json
 import numpy as np
 
 from stream_rec.events.checks import Id
-from stream_rec.state.cells import CELL, read_cells
+from stream_rec.state.cells import CELL, ENTRY, read_history
 from stream_rec.storage.kafka.producer import ITEM_SHARD, home
 from stream_rec.storage.redis.checkpoints import (
     Checkpoint,
-    StoredUser,
     decode_user,
     row_field,
     user_field,
@@ -19,10 +18,6 @@ from stream_rec.storage.redis.meta import Meta
 from stream_rec.verbs import Rated
 
 PATIENCE = 15.0  # seconds to wait for the next checkpoint
-
-
-def cells_of(user: StoredUser, meta: Meta) -> np.ndarray:
-    return np.frombuffer(user.tables[meta.user_tables.index("history.cells")], CELL)
 
 
 def read(store: Store, meta: Meta, user: Id) -> list[Rated]:
@@ -39,8 +34,13 @@ def read(store: Store, meta: Meta, user: Id) -> list[Rated]:
     (stored,) = shard.peek([user_field(user)])
     if stored is None:
         return []
-    met = read_cells(cells_of(decode_user(stored), meta), meta.settings.scale)
-    ids = items.peek([row_field("ids.items", row) for row, _, _ in met])
+    tables = dict(zip(meta.user_tables, decode_user(stored).tables, strict=True))
+    cells, log = (
+        np.frombuffer(tables["history.cells"], CELL),
+        np.frombuffer(tables["history.log"], ENTRY),
+    )
+    met = read_history(cells, log, meta.settings.scale)
+    ids = items.peek([row_field("ids.items", row) for row, *_ in met])
     if not all(ids):
         raise ConnectionError("the latest items are not in a checkpoint yet: is a learner running?")
-    return [Rated(json.loads(id or ""), *cell[1:]) for id, cell in zip(ids, met, strict=True)]
+    return [Rated(json.loads(id or ""), *cell[1:3]) for id, cell in zip(ids, met, strict=True)]
