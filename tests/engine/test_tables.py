@@ -63,7 +63,7 @@ def test_bot_with_a_huge_history_is_found_in_it_and_gets_a_list():
     rec = Recommender(blend=False)
     rec.learn_many(frame([("bot", item, 3) for item in range(200_000)] + [("ann", "heat", 4)]))
     rec.learn_one("bot", 123, 5)
-    assert rec.history("bot")[123][:2] == (123, 5)
+    assert rec.history("bot")[-1][:2] == (123, 5)
     assert [entry.item for entry in rec.recommend("bot")] == ["heat"]
 
 
