@@ -1,12 +1,27 @@
 """Models to compare with."""
 
-from collections import Counter, defaultdict
+import heapq
+import math
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 
 import msgspec
 
 import stream_rec
 from stream_rec.events.checks import Id
 from stream_rec.settings import Settings
+
+from .rules import NOT_CHOSEN, SESSION_GAP, is_barred_by
+
+LATELY = 5_000  # events
+RECOUNT = 50  # events after which the most popular are sorted again
+HALF_LIFE = 90 * 86_400  # seconds, of a user's own counts
+SESSION_ITEMS, QUERY_ITEMS = 50, 10  # the latest of a session that are kept, and that are compared
+SESSIONS_OF_ITEM, NEIGHBOURS = 100, 100
+RECENCY = 0.6  # of an item's weight, for each step back in the session
+
+Session = dict[Id, None]  # its items in order
 
 
 class Counts:
@@ -16,6 +31,89 @@ class Counts:
         bare = msgspec.structs.asdict(settings) | {"blend": False, "models": ()}
         engine = stream_rec.Recommender(**bare)
         self.learn_one, self.single_lists = engine.learn_one, engine.single_lists
+
+
+class ShopRules:
+    """What a shop would write for itself. Each list is filled up with what is popular lately.
+
+    - **popular lately**: the most events among the latest 5,000.
+    - **own items**: the user's own, by a count that decays. Only where a list may hold them.
+    - **session KNN**: the items of recent sessions that share the user's latest items, as in
+      V-SKNN (Ludewig and Jannach, 2018).
+    """
+
+    def __init__(self, exclude_seen: str) -> None:
+        self._repeats = exclude_seen != "all"
+        self._events, self._latest = 0, deque[Id](maxlen=LATELY)
+        self._counts: Counter[Id] = Counter()
+        self._popular: list[Id] = []
+        self._own: dict[Id, dict[Id, float]] = defaultdict(dict)  # logarithms of decayed counts
+        self._sessions: dict[Id, tuple[float, Session]] = {}  # each user's last, and its end
+        self._sessions_of: dict[Id, deque[Session]] = defaultdict(
+            lambda: deque(maxlen=SESSIONS_OF_ITEM)
+        )
+
+    def learn_one(
+        self, user: Id, item: Id, rating: None, timestamp: float, kind: str | None = None
+    ) -> None:
+        own = self._own[user]
+        own.setdefault(item, -math.inf)
+        if kind not in NOT_CHOSEN:
+            now = timestamp / HALF_LIFE
+            own[item] = now + math.log2(1 + 2 ** (own[item] - now))
+            self._count(item)
+            self._extend_session(user, item, timestamp)
+
+    def single_lists(self, user: Id, n: int) -> dict[str, list[Id]]:
+        own = self._own.get(user, {})
+
+        def filled(scores: Mapping[Id, float]) -> list[Id]:
+            best = heapq.nlargest(n + len(own), scores, scores.__getitem__)
+            others = (item for item in self._popular if item not in best)
+            allowed = (item for item in chain(best, others) if self._repeats or item not in own)
+            return list(islice(allowed, n))
+
+        lists = {"popular lately": filled({}), "session KNN": filled(self._votes(user))}
+        return lists | ({"own items": filled(own)} if self._repeats else {})
+
+    def _count(self, item: Id) -> None:
+        if len(self._latest) == LATELY:
+            self._counts[self._latest[0]] -= 1
+        self._latest.append(item)
+        self._counts[item] += 1
+        self._events += 1
+        if self._events < RECOUNT or not self._events % RECOUNT:
+            self._counts = +self._counts
+            self._popular = [item for item, _ in self._counts.most_common()]
+
+    def _extend_session(self, user: Id, item: Id, timestamp: float) -> None:
+        end, session = self._sessions.get(user, (-math.inf, {}))
+        session = session if timestamp - end < SESSION_GAP else {}
+        self._sessions[user] = timestamp, session
+        if session.pop(item, True):
+            self._sessions_of[item].append(session)
+        session[item] = None
+        if len(session) > SESSION_ITEMS:
+            del session[next(iter(session))]
+
+    def _votes(self, user: Id) -> dict[Id, float]:
+        votes: dict[Id, float] = defaultdict(float)
+        _, own = self._sessions.get(user, (0, {}))
+        for similarity, session in self._neighbours(own):
+            for item in session:
+                votes[item] += similarity
+        return votes
+
+    def _neighbours(self, own: Session) -> Iterable[tuple[float, Session]]:
+        overlaps: dict[int, float] = defaultdict(float)
+        sessions: dict[int, Session] = {}
+        for back, item in enumerate(islice(reversed(own), QUERY_ITEMS)):
+            for session in self._sessions_of[item]:
+                if session is not own:
+                    overlaps[id(session)] += RECENCY**back
+                    sessions[id(session)] = session
+        found = ((overlaps[key] / math.sqrt(len(other)), other) for key, other in sessions.items())
+        return heapq.nlargest(NEIGHBOURS, found, key=lambda pair: pair[0])
 
 
 class RiverBiasedMF:
@@ -42,7 +140,7 @@ class RiverBiasedMF:
 
     def learn_one(self, user: Id, item: Id, rating: float | None, timestamp: float) -> None:
         self._counts[item] += 1
-        if self._exclude_seen == "all" or (self._exclude_seen == "rated" and rating is not None):
+        if is_barred_by(self._exclude_seen, rating):
             self._seen[user].add(item)
         if rating is not None:
             self._raters.add(user)

@@ -28,16 +28,22 @@ def replay(
     save: Annotated[Path | None, typer.Option(help="Save the trained model to this file.")] = None,
     items: options.Items = None,
     river: Annotated[bool, typer.Option("--river", help="Add River's BiasedMF (slow).")] = False,
+    repeats: Annotated[
+        bool, typer.Option("--repeats", help="Lists may hold what a user has met, as in a shop.")
+    ] = False,
 ) -> None:
-    """Replay ratings in time order, asking for each user's list just before they act."""
+    """Replay events in time order, asking for each user's list just before they act."""
     from . import evaluate, terminal, write_report  # not needed for --help
 
+    if repeats:
+        chosen["exclude_seen"] = "none"
     if "scale" in chosen:
         Settings.of(**chosen)  # refuse a bad scale before the reader refuses rows by it
     check_outputs([path for path in (report, save) if path], reading.inputs(source, items))
     data = reading.ratings(source, chosen)
     frame = reading.items(items, data) if items else None
-    titles = reading.items(data.catalogue) if save and data.catalogue and not items else None
+    wants_titles = (save or report) and not items
+    titles = reading.items(data.catalogue) if wants_titles and data.catalogue else None
     with progress_bar() as progress:
         result = evaluate.replay(
             data,
@@ -49,6 +55,8 @@ def replay(
             progress=progress,
             **chosen,
         )
+    if titles:
+        result.add_titles(titles)
     if as_json:
         print(json.dumps(result.to_dict()))
     else:

@@ -1,7 +1,9 @@
 """`replay`: score a recommender on a stream, beside its baselines."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -11,12 +13,13 @@ from stream_rec.events import checks
 from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.settings import Settings, from_environment, parse
 
-from .baselines import Counts, RiverBiasedMF
-from .protocol import Rules, Run
+from .baselines import Counts, RiverBiasedMF, ShopRules
+from .protocol import Run
 from .reader import RatingsFile, read_items, read_ratings
 from .reader.summary import day
 from .results import Result, summarise
-from .streams import RatingsFrame, Stream, moments
+from .rules import Rules
+from .streams import Catalogue, RatingsFrame, Stream, moments
 
 MOST_WINDOWS = 40
 EVENTS_IN_WINDOW = 2_000  # scored ones, at least, unless that leaves fewer windows than
@@ -41,8 +44,8 @@ def replay(
     `source` is a frame, anything that `read_ratings` takes, or what it returned. `model` and the
     `rivals` need `learn_one(user, item, rating, timestamp)` and `recommend(user, n)`; with
     `predict_one(user, item)` they get an RMSE. The default is `Recommender(**settings)`.
-    `items` is a catalogue for the model's `set_items`, as a frame or a file. `progress` is
-    called with the events done and their total.
+    If their `learn_one` takes `kind`, it is given. `items` is a catalogue for their `set_items`,
+    as a frame or a file. `progress` is called with the events done and their total.
     """
     _check_options(n, every, limit)
     chosen = _chosen(model, settings)
@@ -50,20 +53,45 @@ def replay(
     agreed = Settings.of(**{"scale": stream.scale} | chosen)
     total = min(stream.count, limit or stream.count)
     _check_stream(stream, river)
-    models = _models(model, agreed, dict(rivals or {}), river)
-    if items is not None:
-        next(iter(models.values())).set_items(read_items(items) if _is_path(items) else items)
+    models = _models(model, agreed, dict(rivals or {}), river, stream.rated)
+    items = read_items(items) if _is_path(items) else {"item": []} if items is None else items
+    catalogue = Catalogue(items)
     liked_from = agreed.liked_from if stream.rated else None
     run = Run(models, Rules(n, every, liked_from, agreed.exclude_seen, _window(total, every)))
-    for moment in moments(stream):
-        run.step(moment[: total - run.events])
-        if progress:
-            progress(run.events, total)
-        if run.events == total:
-            break
+    with _stream_clock(models, timed=bool(stream.span)) as clock:
+        for whole in moments(stream):
+            moment = whole[: total - run.events]
+            clock.now = moment[0].timestamp
+            sampled = run.ask(moment)
+            _describe(models, catalogue.take(row.item for row in moment))
+            run.teach(moment, sampled)
+            if progress:
+                progress(run.events, total)
+            if run.events == total:
+                break
+    _describe(models, catalogue.take())
     _check_scored(run, stream)
-    start = stream.span[0] if stream.span else None
-    return summarise(run, stream.name, start, msgspec.structs.asdict(agreed))
+    result = summarise(run, stream, msgspec.structs.asdict(agreed))
+    result.add_titles(items)
+    return result
+
+
+@contextmanager
+def _stream_clock(models: dict[str, Any], timed: bool) -> Iterator[SimpleNamespace]:
+    """Inside this, items expire by `now` and not by the wall clock."""
+    clock = SimpleNamespace(now=0.0)
+    ours = [model for model in models.values() if isinstance(model, stream_rec.Recommender)]
+    with ExitStack() as restore:
+        for ranker in (model.ranker for model in ours if timed):
+            restore.callback(setattr, ranker, "clock", ranker.clock)
+            ranker.clock = lambda: clock.now
+        yield clock
+
+
+def _describe(models: dict[str, Any], frame: Any) -> None:
+    for model in models.values() if frame else ():
+        if hasattr(model, "set_items"):
+            model.set_items(frame)
 
 
 def _chosen(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +110,9 @@ def _open(source: Any, scale: Scale | None) -> Stream:
     return read_ratings(source, scale=scale) if _is_path(source) else RatingsFrame(source, scale)
 
 
-def _models(model: Any, settings: Settings, rivals: dict[str, Any], river: bool) -> dict[str, Any]:
+def _models(
+    model: Any, settings: Settings, rivals: dict[str, Any], river: bool, rated: bool
+) -> dict[str, Any]:
     if model is None:
         model = stream_rec.Recommender(**msgspec.structs.asdict(settings))
     for given in (model, *rivals.values()):
@@ -94,6 +124,8 @@ def _models(model: Any, settings: Settings, rivals: dict[str, Any], river: bool)
         models = {"blend" if settings.blend else "fixed formula": model}
     else:
         models = {type(model).__name__: model, "popularity": Counts(settings)}
+    if not rated:
+        models["shop rules"] = ShopRules(settings.exclude_seen)
     rivals |= {"River BiasedMF": RiverBiasedMF(settings)} if river else {}
     if taken := models.keys() & rivals.keys():
         raise InvalidField("rivals", taken, "must have names of their own")
@@ -126,12 +158,14 @@ def _check_stream(stream: Stream, river: bool) -> None:
 
 
 def _check_scored(run: Run, stream: Stream) -> None:
-    if stream.span and max(run.window_times.values()) == stream.span[0]:
+    if stream.span and run.windows[-1].timestamp == stream.span[0]:
         raise _one_moment(stream, run.events, stream.span[0])
     if run.liked:
         return
     why = "too few lists were sampled; lower --every"
-    if run.scored:
+    if run.rules.every == 1:
+        why = "every event is a return, a dislike or a skip"
+    if run.scored and run.rules.liked_from is not None:
         why = f"no scored event is rated {run.rules.liked_from:g} or more; lower --liked-from"
     if run.repeats:
         why += ", or try --exclude-seen rated if ratings follow views"

@@ -7,9 +7,12 @@ from typing import Any
 
 import msgspec
 
-from .protocol import HISTORY_FROM, USER_GROUPS, Run, Slice
+from .generate import DAY
+from .protocol import HISTORY_FROM, USER_GROUPS, Example, Run, Slice
+from .streams import Stream
 
 DIGITS = 4
+LABELS = ("liked", "all", "new", "repeat", "purchase", "cold")
 _T_95 = 2.04  # Student's t for USER_GROUPS - 1 degrees of freedom
 
 
@@ -17,13 +20,17 @@ _T_95 = 2.04  # Student's t for USER_GROUPS - 1 degrees of freedom
 class Scores:
     """One source of lists or ratings. What it does not give, or cannot be told, is None."""
 
-    recall_liked: float | None
-    margin: float | None  # half the 95% interval of `recall_liked`
-    ndcg_liked: float | None
-    recall_all: float | None
-    rmse: float | None
-    coverage: float | None  # share of the items that were in any list
-    hit_rating: float | None  # mean rating of the hits
+    recall_liked: float | None = None
+    margin: float | None = None  # half the 95% interval of `recall_liked`
+    ndcg_liked: float | None = None
+    recall_all: float | None = None
+    recall_new: float | None = None  # of liked items that were new to their user,
+    recall_repeat: float | None = None  # and of the others
+    recall_purchase: float | None = None
+    recall_cold: float | None = None  # of liked items with fewer than five earlier events
+    rmse: float | None = None
+    coverage: float | None = None  # share of the items that were in any list
+    hit_rating: float | None = None  # mean rating of the hits
 
 
 @dataclass
@@ -49,35 +56,42 @@ class Band:
 
 @dataclass
 class Retrain:
-    events: int
+    events: int  # of the stream, before it
     examples: int
     score: float | None
     incumbent: float | None
     promoted: bool
+    ranking: bool  # false if its ranking was turned down, though its ratings may be in use
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Result(Scores):
     """The subject's scores, with its baselines' and the detail behind them."""
 
     name: str
     source: str
     events: int
+    events_left_out: int  # by `limit`
+    kinds: dict[str, int]
     users: int
     items: int
     span: tuple[float, float] | None
+    dates_only: bool  # the timestamps have no time of day
     n: int
     every: int
     liked_from: float | None
     lists: int
     liked_events: int
-    repeats: int  # events left unscored because the item could no longer be in the user's list
+    scored: dict[str, int]  # the events behind each recall
+    repeats: int  # events left unscored, as the user had the item already
     short_lists: int
     baselines: dict[str, Scores]
     settings: dict[str, Any]
     windows: list[Window] = field(repr=False)
     history: list[Band] = field(repr=False)
     retrains: list[Retrain] = field(repr=False)
+    examples: list[Example] = field(repr=False)
+    titles: dict[str, str] = field(repr=False, default_factory=dict)  # of the examples' items
     importance: dict[str, float] = field(repr=False)
     model: Any = field(repr=False, compare=False)
 
@@ -86,54 +100,71 @@ class Result(Scores):
         """The subject first, then its baselines, best first."""
         return {self.name: self} | self.baselines
 
+    def add_titles(self, catalogue: Any) -> None:
+        """Name the examples' items, from a frame with the columns item and title."""
+        if "title" in getattr(catalogue, "columns", catalogue):
+            shown = {str(item) for _, *lists in self.examples for some in lists for item in some}
+            rows = zip(map(str, catalogue["item"]), catalogue["title"], strict=True)
+            self.titles |= {
+                id: title for id, title in rows if id in shown and isinstance(title, str)
+            }
+
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model, as `--json` prints it."""
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
+        kept["examples"] = [example._asdict() for example in self.examples]
         return msgspec.json.decode(msgspec.json.encode(kept))
 
 
-def summarise(run: Run, source: str, start: float | None, settings: dict[str, Any]) -> Result:
+def summarise(run: Run, stream: Stream, settings: dict[str, Any]) -> Result:
     model = run.models[run.subject]
-    scores = {name: _scores(run, name) for name in [*run.tallies, *run.squared_errors]}
+    predictors = [name for window in run.windows for name in window.squared_errors]
+    scores = {name: _scores(run, name) for name in dict.fromkeys([*run.tallies, *predictors])}
     own = scores.pop(run.subject)
     baselines = dict(sorted(scores.items(), key=lambda pair: -(pair[1].recall_liked or 0)))
     names = [run.subject, *baselines]
     return Result(
         **vars(own),
         name=run.subject,
-        source=source,
+        source=stream.name,
         events=run.events,
+        events_left_out=stream.count - run.events,
+        kinds=dict(run.kinds.most_common()),
         users=len(run.users),
         items=len(run.known),
-        span=None if start is None else (start, max(run.window_times.values())),
+        span=stream.span and (stream.span[0], run.windows[-1].timestamp),
+        dates_only=bool(stream.span) and not any(w.timestamp % DAY for w in run.windows),
         n=run.rules.n,
         every=run.rules.every,
         liked_from=run.rules.liked_from,
         lists=run.lists,
         liked_events=run.liked.total(),
+        scored={label: run.scored[label] for label in LABELS},
         repeats=run.repeats,
         short_lists=run.short_lists,
         baselines=baselines,
         settings=settings,
-        windows=_windows(run, names, timed=start is not None),
+        windows=_windows(run, names, timed=bool(stream.span)),
         history=_bands(run, names),
-        retrains=[_retrain(record) for record in getattr(model, "retrains", ())],
+        retrains=[_retrain(*pair) for pair in run.retrains],
+        examples=list(run.examples.values()),
         importance=model.importance() if hasattr(model, "importance") else {},
         model=model,
     )
 
 
 def _scores(run: Run, name: str) -> Scores:
-    errors = run.squared_errors.get(name)
-    rmse = _root_mean(sum(errors.values()), run.predicted.total()) if errors else None
+    errors = [
+        (w.squared_errors[name], w.predicted) for w in run.windows if name in w.squared_errors
+    ]
+    rmse = _root_mean(*map(sum, zip(*errors, strict=True))) if errors else None
     if name not in run.tallies:
-        return Scores(None, None, None, None, rmse, None, None)
+        return Scores(rmse=rmse)
     tally, liked = run.tallies[name], run.liked.total()
     return Scores(
-        recall_liked=_share(tally.liked_hits.total(), liked),
+        **{f"recall_{label}": _share(tally.hits[label], run.scored[label]) for label in LABELS},
         margin=_margin(_by("group", tally.liked_hits), _by("group", run.liked)),
         ndcg_liked=_share(tally.gain, liked),
-        recall_all=_share(tally.hits, run.scored),
         rmse=rmse,
         coverage=_share(len(tally.listed & run.known.keys()), len(run.known)),
         hit_rating=_share(tally.hit_rating_sum, tally.hit_ratings),
@@ -142,16 +173,17 @@ def _scores(run: Run, name: str) -> Scores:
 
 def _windows(run: Run, names: list[str], timed: bool) -> list[Window]:
     liked, recalls = _recalls(run, names, "window")
-    errors = {name: run.squared_errors[name] for name in names if name in run.squared_errors}
     return [
         Window(
-            events=min((at + 1) * run.rules.window, run.events),
-            timestamp=timestamp if timed else None,
+            events=window.events,
+            timestamp=window.timestamp if timed else None,
             liked_events=liked[at],
             recall_liked=recalls.get(at, {}),
-            rmse={name: _root_mean(sums[at], run.predicted[at]) for name, sums in errors.items()},
+            rmse={
+                name: _root_mean(e, window.predicted) for name, e in window.squared_errors.items()
+            },
         )
-        for at, timestamp in run.window_times.items()
+        for at, window in enumerate(run.windows)
     ]
 
 
@@ -179,8 +211,9 @@ def _margin(hits: Counter[int], liked: Counter[int]) -> float | None:
     return _share(_T_95 * math.sqrt(spread * USER_GROUPS / (USER_GROUPS - 1)), liked.total())
 
 
-def _retrain(record: Any) -> Retrain:
-    return Retrain(*(getattr(record, wanted.name) for wanted in fields(Retrain)))
+def _retrain(events: int, made: Any) -> Retrain:
+    ranking = made.promoted and made.score > made.incumbent
+    return Retrain(events, made.examples, made.score, made.incumbent, made.promoted, ranking)
 
 
 def _by(key: str, counts: Counter[Slice]) -> Counter[int]:

@@ -4,9 +4,9 @@ import itertools
 import math
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,17 @@ from stream_rec.events.checks import Id, Scale
 from .reader import RatingsFile, scales
 from .reader.ratings import BATCH_ROWS, Batch
 
-# What `learn_one` takes: user, item, rating (None for a view), timestamp.
-Row = tuple[Id, Id, float | None, float]
 SHUFFLE_SEED = 0
+
+
+class Row(NamedTuple):
+    """What `learn_one` takes."""
+
+    user: Id
+    item: Id
+    rating: float | None
+    timestamp: float
+    kind: str | None
 
 
 class RatingsFrame:
@@ -56,10 +64,13 @@ def moments(stream: Stream) -> Iterator[list[Row]]:
 def _rows(stream: Stream) -> Iterator[tuple[int, float, Row]]:
     """Each row after its place in the shuffle and its time. With no times, a row is a second."""
     places = _shuffled_places(stream.count)
+    shared: dict[Id, Id] = {}  # so that histories hold one copy of an id
     for batch in stream.batches():
         times = (batch["timestamp"] if stream.span else batch["row"]).tolist()
         ratings = [None if rating != rating else rating for rating in batch["rating"].tolist()]
-        rows = zip(batch["user"].tolist(), batch["item"].tolist(), ratings, times, strict=True)
+        kinds = batch["kind"].tolist() if "kind" in batch else itertools.repeat(None)
+        items = [shared.setdefault(item, item) for item in batch["item"].tolist()]
+        rows = map(Row, batch["user"].tolist(), items, ratings, times, kinds)
         yield from zip(places[batch["row"]].tolist(), times, rows, strict=True)
 
 
@@ -77,3 +88,21 @@ def _scale(ratings: np.ndarray) -> Scale:
         return scales.infer(*np.unique(ratings[~np.isnan(ratings)], return_counts=True))
     except ValueError as error:
         raise ValueError(f"the frame {error}") from None
+
+
+class Catalogue:
+    """Hands out each item's description once, so that it can come just before its first event."""
+
+    def __init__(self, frame: Any) -> None:
+        list(frames.item_events(frame))  # refuses a bad frame now, not in mid-stream
+        self._columns = {name: list(frame[name]) for name in getattr(frame, "columns", frame)}
+        self._rows: dict[str, list[int]] = {}
+        for at, item in enumerate(self._columns["item"]):
+            self._rows.setdefault(str(item), []).append(at)
+
+    def take(self, items: Iterable[Id] | None = None) -> dict[str, list[Any]] | None:
+        """A frame of those that are still to be described; by default, of all that are."""
+        names = list(self._rows) if items is None else map(str, items)
+        if rows := [at for name in names for at in self._rows.pop(name, ())]:
+            return {name: [cells[at] for at in rows] for name, cells in self._columns.items()}
+        return None

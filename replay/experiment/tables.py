@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as RichTable
 
-from ..report import charts
+from stream_rec import charts
+
 from ..report.page import render
 from .knn_gbdt import BLEND
 from .measures import HEADLINE, LENGTHS

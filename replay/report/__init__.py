@@ -1,1 +1,1 @@
-"""Self-contained HTML reports: `page` lays them out and `charts` draws inline SVG."""
+"""Self-contained HTML reports: `page` lays them out, and `words` fits them to their stream."""

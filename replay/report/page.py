@@ -4,6 +4,8 @@ from typing import Any
 
 import jinja2
 
+from ..reader.summary import counted
+
 
 def render(package: str, template: str, **values: Any) -> str:
     """Render a template that lies in `package`. It may extend `page.html`."""
@@ -15,7 +17,7 @@ def render(package: str, template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "count": "{:,}".format}
+    environment.filters |= {"figure": figure, "count": "{:,}".format, "counted": counted}
     return environment.get_template(template).render(values)
 
 

@@ -2,20 +2,22 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 from markupsafe import Markup
 
+from stream_rec import charts
+
 from ..reader.summary import day
 from ..results import Band, Result
-from . import charts
+from . import words
 from .page import render
 
 FEATURES_SHOWN = 12
 FEWEST_IN_BAND = 30  # liked events; a band with fewer is in the table but not in the chart
-_DATED_TICKS = 5
+_DATED_TICKS = 4
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> None:
@@ -24,44 +26,51 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
     by_model: Counter[str] = Counter()
     for feature, share in result.importance.items():
         by_model[feature.partition(".")[0]] += share  # type: ignore[assignment]
-    features = Counter(result.importance).most_common(FEATURES_SHOWN)
     page = render(
         __package__,
         "replay.html",
         result=result,
         rivals=rivals,
+        words=words,
         span=" to ".join(map(day, result.span or ())),
         band_name=_band_name,
         recall_chart=recall_chart(result),
         history_chart=_history_chart(result),
         rmse_chart=_rmse_chart(result),
-        models_chart=charts.bars(dict(by_model.most_common()), "Share of the gain by model"),
-        features_chart=charts.bars(dict(features), "Share of the gain by feature"),
+        models=by_model.most_common(),
+        features=Counter(result.importance).most_common(FEATURES_SHOWN),
+        meanings=words.feature_meanings(result),
         version=version("stream-rec"),
     )
     Path(path).write_text(page, encoding="utf-8", errors="replace")
 
 
 def recall_chart(result: Result) -> Markup:
-    """Recall over time, with a triangle at each retrain."""
+    """Recall over time, with a dot wherever a new blender began to rank."""
     series = _series((window.events, window.recall_liked) for window in result.windows)
-    marks = [
-        (r.events, f"{r.events:,} events: {'' if r.promoted else 'not '}put to use", r.promoted)
-        for r in result.retrains
-    ]
-    return charts.lines(series, "Events learned", _recall(result), _event_ticks(result), marks)
+    marks = {"new blender": [retrain.events for retrain in result.retrains if retrain.ranking]}
+    colours = _colours(result) | {"new blender": "#1c2330"}
+    x_label, ticks = _time_axis(result)
+    return charts.lines(series, x_label, f"Recall@{result.n}", ticks, marks=marks, colours=colours)
 
 
 def _rmse_chart(result: Result) -> Markup:
     series = _series((window.events, window.rmse) for window in result.windows)
-    return charts.lines(series, "Events learned", "RMSE", _event_ticks(result), from_zero=False)
+    x_label, ticks = _time_axis(result)
+    return charts.lines(series, x_label, "RMSE", ticks, colours=_colours(result), from_zero=False)
 
 
 def _history_chart(result: Result) -> Markup:
     bands = [band for band in result.history if band.liked_events >= FEWEST_IN_BAND]
     series = _series(enumerate(band.recall_liked for band in bands))
     ticks = {float(at): _band_name(band) for at, band in enumerate(bands)}
-    return charts.lines(series, "The user's earlier events", _recall(result), ticks)
+    labels = "The user's earlier events", f"Recall@{result.n}"
+    return charts.lines(series, *labels, ticks, colours=_colours(result))
+
+
+def _colours(result: Result) -> dict[str, str]:
+    """By name and not by score, so that two reports on the same models agree too."""
+    return charts.colours_of([result.name, *sorted(result.baselines)])
 
 
 def _series(
@@ -74,19 +83,15 @@ def _series(
     return series
 
 
-def _event_ticks(result: Result) -> dict[float, str]:
-    """Events, and under them the date that the stream had reached."""
+def _time_axis(result: Result) -> tuple[str, Mapping[int, str]]:
+    """Events learned, and the date that the stream had reached."""
     stride = -(-len(result.windows) // _DATED_TICKS)
     stops = [(window.events, window.timestamp) for window in result.windows[::-stride]]
-    stops.append((0, result.span[0] if result.span else None))
-    return {events: f"{events:,}\n{'' if when is None else day(when)}" for events, when in stops}
+    ticks = {events: f"{events:,}" + (f" ({day(when)})" if when else "") for events, when in stops}
+    return "Events learned", {0: "0", **ticks}
 
 
 def _band_name(band: Band) -> str:
     if band.history_to is None:
         return f"{band.history_from}+"
     return "–".join(map(str, sorted({band.history_from, band.history_to})))
-
-
-def _recall(result: Result) -> str:
-    return f"Recall@{result.n} of liked items"

@@ -45,7 +45,8 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     """Fail now, not after the replay."""
     taken = {path.resolve() for path in inputs}
     for path in outputs:
-        if path.resolve() in taken:
+        same = path.exists() and any(map(path.samefile, filter(Path.exists, taken)))
+        if same or path.resolve() in taken:  # a hard link is another name for one file
             raise ValueError(f"will not write to {path}: this command already uses that file")
         if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise OSError(f"cannot write to {path}: name a file in a folder that you can write to")

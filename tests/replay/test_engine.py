@@ -76,8 +76,8 @@ def test_report_has_every_part_fetches_nothing_and_keeps_text_as_text(planted, t
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page)
     assert {a.get("src") or a.get("href") for _, a in tags} == {None, "data:,"}
-    assert [tag for tag, _ in tags if tag in ("svg", "script")] == ["svg"] * 5
-    assert len(re.findall("events: (not )?put to use", page)) == len(planted.retrains) > 0
+    assert [tag for tag, _ in tags if tag in ("svg", "script")] == ["svg"] * 3
+    assert page.count("<td>for ranking") == sum(r.ranking for r in planted.retrains) > 0
     assert f"{planted.recall_liked:.3f}" in page and "Cold start" in page
 
 
@@ -99,7 +99,41 @@ def test_command_shows_a_table_and_a_report_for_dated_clicks(folder):
     flags = ["--items", folder / "movies.csv", "--report", folder / "report.html"]
     done = run("command:replay", folder / "clicks.csv", *flags)
     assert re.search(r"^blend +0\.\d+", done.stdout, re.MULTILINE) and "views" in done.stdout
-    assert "every view counts" in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert "of views were" in page and "one list a day" in page and "<li>The " in page
+    assert not re.search("liked|rated|rating", page.partition("Settings")[0])
+
+
+def test_a_report_says_what_was_left_out_and_describes_no_blender_that_never_ranked(folder):
+    run("command:replay", folder, "--limit", 300, "--blend", "false", "--report", folder / "r.html")
+    page = (folder / "r.html").read_text()
+    assert "The first 300 events" in page and "left out the last 300 events" in page
+    assert "whole stream" not in page and "blender" not in page and "<li>The " in page
+
+
+def test_a_retrain_is_placed_where_it_happened_and_shown_for_what_it_was(tmp_path):
+    stream = pd.DataFrame(generate(PLANTED)).head(1_300)
+    result = replay(pd.concat([stream, stream]), every=10)  # the engine drops the copies
+    assert result.retrains[0].events > 1_900
+    rejected = replace(result.retrains[0], score=0.1, incumbent=0.2, promoted=True, ranking=False)
+    write_report(replace(result, retrains=[rejected]), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "only to predict ratings" in page and "new blender" not in page
+
+
+def test_items_expire_by_the_streams_clock():
+    rows = {"user": range(6), "item": ["news"] * 6, "timestamp": range(10, 70, 10)}
+    result = replay(rows, items={"item": ["news"], "expires": [45]}, blend=False)
+    assert result.recall_liked == 3 / 6
+    assert result.model.recommend("anyone") == []
+
+
+@pytest.mark.parametrize("name", ["ratings.csv", "movies.csv"])
+def test_command_never_writes_over_a_file_of_the_folder_that_it_reads(folder, name):
+    (folder / "link").hardlink_to(folder / name)
+    for path in (name, "link"):
+        with pytest.raises(ValueError, match="already uses that file"):
+            run("command:replay", folder, "--report", folder / path)
 
 
 @pytest.mark.parametrize("path", ["ratings.csv", "missing/report.html", "."])

@@ -104,9 +104,73 @@ def test_views_count_as_liked_only_where_there_are_no_ratings():
 
 @pytest.mark.parametrize(("exclude_seen", "repeats"), [("all", 2), ("rated", 1), ("none", 0)])
 def test_repeats_are_scored_if_a_list_may_hold_them(exclude_seen, repeats):
-    rows = [("bo", "a", 5, 1), ("ann", "a", None, 2), ("ann", "a", 5, 3), ("ann", "a", 5, 4)]
+    rows = [("bo", "a", 5, 1), ("ann", "a", None, 2), ("ann", "a", 5, 3e3), ("ann", "a", 5, 6e3)]
     result = replay(frame(*rows), Fixed("a"), exclude_seen=exclude_seen)
     assert (result.repeats, result.liked_events) == (repeats, 3 - repeats)
+
+
+SHOP = dict(
+    zip(
+        ["user", "item", "kind", "timestamp"],
+        zip(
+            ("ann", "a", "view", 1),  # new and cold; a miss, as nobody has shown the item yet
+            ("ann", "a", "cart", 2),  # she is still with it
+            ("bo", "a", "view", 3),  # these two count once: a new, cold hit
+            ("bo", "a", "purchase", 3),
+            ("bo", "b", "dislike", 4),
+            ("cy", "a", "return", 5),
+            ("ann", "a", "purchase", 4_000),  # a repeat, and a hit
+            ("ann", "b", "purchase", 4_000),  # a new, cold miss
+            strict=True,
+        ),
+        strict=True,
+    )
+)
+
+
+def test_a_shops_stream_is_scored_by_new_items_repeats_and_purchases(tmp_path):
+    class Typed(Fixed):
+        def learn_one(self, user, item, rating, timestamp, kind):
+            self.calls.append(("learn", kind))
+
+    pd.DataFrame(SHOP).to_csv(tmp_path / "shop.csv", index=False)
+    for source in [tmp_path / "shop.csv"]:
+        typed, plain = Typed("a"), Fixed("a")
+        typed.single_lists = lambda user, n: {}
+        result = replay(source, typed, rivals={"plain": plain}, exclude_seen="none")
+        assert sorted(typed.learned()) == sorted(zip(SHOP["kind"])) and len(plain.learned()) == 8
+        assert (result.liked_events, result.repeats, result.recall_liked) == (4, 1, 2 / 4)
+        recalls = result.recall_new, result.recall_repeat, result.recall_purchase
+        assert (*recalls, result.recall_cold) == pytest.approx((1 / 3, 1, 2 / 3, 1 / 3), abs=1e-4)
+        assert result.baselines["own items"].recall_repeat == 1
+
+
+def test_the_shops_baselines_each_find_their_signal():
+    rows = []
+    for visit in range(600):  # a pair of items, and then the user's staple
+        user, start, first = visit % 30, 5_000 * visit, 2 * (visit * 7 % 41)
+        rows += [(user, item, None, start + at) for at, item in enumerate([first, first + 1])]
+        rows.append((user, 100 + user, None, start + 2_500))
+    scores = replay(frame(*rows), Fixed(), exclude_seen="none", n=3).baselines
+    assert scores["own items"].recall_repeat > 0.9 > 0.2 > scores["popular lately"].recall_repeat
+    assert scores["session KNN"].recall_new > 0.4 > 0.1 > scores["popular lately"].recall_new
+
+
+def test_an_item_is_described_after_the_lists_and_before_its_first_event():
+    model = Fixed()
+    model.set_items = lambda items: model.calls.append(("describe", *items["title"]))
+    items = pl.DataFrame({"item": ["z", "b", "a"], "title": ["Z", "B", "A"]})
+    replay(SMALL, model, items=items, limit=2)
+    assert [call[0] if call[0] != "describe" else call[1] for call in model.calls] == [
+        *("ask", "A", "learn", "ask", "B", "learn", "Z")
+    ]
+
+
+def test_a_window_holds_whole_days_where_there_are_only_dates():
+    days = [0] * 5 + [1] * 80 + [2] * 15
+    result = replay(frame(*[(i, i, 5, 86_400 * day) for i, day in enumerate(days)]), Fixed())
+    assert [(w.events, w.liked_events) for w in result.windows] == [(85, 85), (100, 15)]
+    assert result.dates_only
 
 
 def test_rows_with_no_times_are_replayed_in_their_order():
