@@ -1,16 +1,18 @@
 """CSV and its kin: the separator, the quoting, and a DuckDB scan that leaves nothing to chance.
 
-DuckDB's own sniffer is not used: it may drop rows unreported, as comments or as a preamble.
+DuckDB's sniffer is asked for the separator alone: it would drop rows unreported, as a preamble.
 """
 
 import csv
-import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+import duckdb
+
+from stream_rec.events.columns import SAMPLE_ROWS
 
 from .values import quoted
 
@@ -18,43 +20,35 @@ Row = list[str]
 # Given a file's first rows: how many come before the data, and the header if there is one.
 FindHeader = Callable[[list[Row]], tuple[int, Row | None]]
 Scan = tuple[Row | None, list[str], str]  # the header, SQL for each cell, and the rest of a SELECT
+Database = duckdb.DuckDBPyConnection
 
 LINE_BYTES = 2_000_000
-SEPARATORS = ("::", "\t", ";", "|", ",")
 SPARE = 2  # cells read past the end of a row, to see that there are none
-_UNIT = "\x1f"  # stands in for a separator of two characters
-_FENCE = re.compile(rb"(?m)^(```|~~~)\w* *$")
-_NEAR_END = 4096  # bytes
 
 
-def scan(path: Path, lines: list[str], find_header: FindHeader) -> Scan:
-    separator = _separator(lines, find_header)
+def scan(db: Database, path: Path, lines: list[str], find_header: FindHeader) -> Scan:
+    separator = _separator(db, path, [line for line in lines if line.strip()], find_header)
     escape = "" if separator == "::" else _escape(path, separator)
     quote = '"' if escape else ""
-    rows = _split(lines, separator, escape)
+    if separator == " ":
+        with path.open("rb") as wide, (path := path.with_suffix(".squeezed")).open("wb") as out:
+            out.writelines(b" ".join(line.split()) + b"\n" for line in wide)
+
+    def read(width: int) -> str:  # a cell is NULL only if its row ends before it
+        columns = {f"f{at}": "VARCHAR" for at in range(width + SPARE)}
+        return f"""FROM read_csv({quoted(path)}, columns = {columns}, auto_detect = false,
+            header = false, delim = {quoted(separator)}, quote = '{quote}', escape = '{escape}',
+            null_padding = true, nullstr = '\x1f', strict_mode = false, parallel = {not escape},
+            max_line_size = {LINE_BYTES})"""
+
+    widest = min(max(line.count(separator) for line in lines), SAMPLE_ROWS)
+    first = db.execute(f"{read(widest)} LIMIT {SAMPLE_ROWS}").fetchall()
+    rows = [[cell.strip(" \t\xa0") for cell in row if cell is not None] for row in first]
     skip, header = find_header(rows)
     width = len(header) if header else usual_width(rows)
-    if separator == " ":
-        _squeeze_spaces(path)
-    _blank_out(path, sum(1 + "".join(row).count("\n") for row in rows[:skip]))
-    names = [f"f{at}" for at in range(width + SPARE)]
-    spare = " OR ".join(f"trim({name}) <> ''" for name in names[width:])
-    rest = f"""CASE WHEN {spare} THEN 'has too many cells' END AS overflow
-        FROM read_csv({quoted(path)}, auto_detect = false, header = false,
-        columns = {dict.fromkeys(names, "VARCHAR")}, delim = {quoted(separator)},
-        quote = '{quote}', escape = '{escape}', null_padding = true, strict_mode = false,
-        parallel = {not quote}, max_line_size = {LINE_BYTES})"""
-    return header, names[:width], rest
-
-
-def blank_out_fences(path: Path) -> None:
-    """Text that was copied from Markdown has a fence above and below it."""
-    with path.open("r+b") as file:
-        for start in (0, max(path.stat().st_size - _NEAR_END, 0)):
-            file.seek(start)
-            block = _FENCE.sub(lambda fence: b"\n" * len(fence[0]), file.read(_NEAR_END))
-            file.seek(start)
-            file.write(block)
+    spare = " OR ".join(f"trim(f{width + at}) <> ''" for at in range(SPARE))
+    overflow = f"CASE WHEN {spare} THEN 'has too many cells' END AS overflow"
+    return header, [f"f{at}" for at in range(width)], f"{overflow} {read(width)} OFFSET {skip}"
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -62,23 +56,20 @@ def usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _separator(lines: list[str], find_header: FindHeader) -> str:
-    """The one that cuts the most lines alike. Spaces are a last resort.
+def _separator(db: Database, path: Path, lines: list[str], find_header: FindHeader) -> str:
+    """One that reveals a header, one that is seldom mere text, DuckDB's choice, or else spaces."""
 
-    Among equals: one that reveals a header, one that is seldom mere text, the one with most cuts.
-    """
+    def is_usual(separator: str, times: int = 1) -> bool:
+        return 2 * sum(line.count(separator) >= times for line in lines) >= len(lines)
 
-    def fit(separator: str) -> tuple[float, bool, bool, int]:
-        rows = [row for row in _split(lines, separator, '"') if any(row)]
-        cut = [row for row in rows if len(row) > 1]
-        width = usual_width(cut)
-        agree = sum(1 if len(row) == width else 0.5 for row in cut) / max(len(rows), 1)
-        headed = bool(cut) and len(find_header(rows)[1] or ()) >= width
-        return round(agree, 1), headed, separator in ("::", "\t") and width > 2, width
-
-    fits = {separator: fit(separator) for separator in SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best][0] >= 0.5 or fit(" ")[0] < 0.9 else " "
+    for separator in filter(is_usual, ("::", "\t", ";", "|", ",")):
+        if len(find_header([line.split(separator) for line in lines])[1] or ()) > 1:
+            return separator
+    [(sniffed,)] = db.execute(f"""SELECT Delimiter FROM sniff_csv({quoted(path)}, comment = '',
+        all_varchar = true, null_padding = true, ignore_errors = true, sample_size = {SAMPLE_ROWS},
+        max_line_size = {LINE_BYTES})""").fetchall()
+    choices = [("::", 2), ("\t", 2), (sniffed, 1), ("::", 1), (" ", 1)]
+    return next((separator for separator, times in choices if is_usual(separator, times)), sniffed)
 
 
 def _escape(path: Path, separator: str) -> str:
@@ -86,49 +77,21 @@ def _escape(path: Path, separator: str) -> str:
 
     The whole file is checked: a quote that is never closed would swallow the rows after it.
     """
+    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
     with path.open(encoding="utf_8") as file:
         if not any('"' in block for block in iter(lambda: file.read(LINE_BYTES), "")):
             return ""
         padding, done = re.compile(rf'" +(?={re.escape(separator)}|$)'), 0
-        for escape in '"\\':
+        for mark in (None, "\\"):
             file.seek(0)
             lines = (padding.sub('"', line) if '" ' in line else line for line in file)
-            rows = _reader(lines, separator, escape, strict=True)
+            rows = csv.reader(
+                lines, delimiter=separator, escapechar=mark, skipinitialspace=True, strict=True
+            )
             with suppress(csv.Error):
                 for _ in rows:
                     done = max(done, rows.line_num)
-                return escape
+                return mark or '"'
     if separator in ",;":  # elsewhere, quotes are often just text
         raise ValueError(f"has a stray quote on line {done + 1}; remove it")
     return ""
-
-
-def _split(lines: list[str], separator: str, escape: str) -> list[Row]:
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    if separator == "::":
-        lines, separator, escape = [line.replace("::", _UNIT) for line in lines], _UNIT, ""
-    rows = _reader((line + "\n" for line in lines), separator, escape)
-    return [[cell.strip(" \t\xa0") for cell in row] for row in rows]
-
-
-def _reader(lines: Iterable[str], separator: str, escape: str, **dialect: Any) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
-    dialect["quoting"] = csv.QUOTE_MINIMAL if escape else csv.QUOTE_NONE
-    dialect["escapechar"] = escape.strip('"') or None
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **dialect)
-
-
-def _blank_out(path: Path, lines: int) -> None:
-    """Overwrite the first lines of our copy with blank ones, which the scan ignores."""
-    with path.open("r+b") as file:
-        size = sum(map(len, itertools.islice(file, lines)))
-        file.seek(0)
-        file.write(b"\n" * size)
-
-
-def _squeeze_spaces(path: Path) -> None:
-    copy = path.with_suffix(".squeezed")
-    with path.open("rb") as old, copy.open("wb") as new:
-        new.writelines(b" ".join(line.split()) + b"\n" for line in old)
-    copy.replace(path)

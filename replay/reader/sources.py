@@ -1,25 +1,21 @@
 """From what the user typed to plain files: unpacked, and in UTF-8 if they are text."""
 
-import bz2
 import calendar
 import csv
 import glob
-import gzip
 import itertools
-import lzma
 import os
 import re
 import shutil
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import chardet
-import zstandard
 from python_calamine import CalamineError, CalamineWorkbook
+from xopen import xopen
 
 from . import downloads
 
@@ -29,16 +25,10 @@ File = Path | zipfile.Path
 # The names by which a folder's files, or a workbook's sheets, are told apart.
 EVENTS = ("u.data", "ratings", "events", "interactions")
 CATALOGUE = ("u.item", "movies", "items", "products")
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_OPENERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # What differs between the names of one export's parts: a date, a number or a hash.
 _SERIAL = re.compile(rf"(?i)[\da-f]*\d[\da-f]*|{'|'.join(calendar.month_abbr[1:])}")
 _IN_USE: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "prefer_superset": True}
+_FENCE = re.compile(r"(?m)^```\w* *$")  # above and below text that was copied from Markdown
 _BLOCK = 1 << 22
 
 
@@ -76,16 +66,15 @@ def paths(source: Source) -> list[Path]:
 
 
 def unpack(file: File, plain: Path) -> None:
+    packed = plain.with_suffix(".packed")  # under this name, the content decides how to open it
     try:
-        with file.open("rb") as raw, plain.open("wb") as out:
-            start = raw.peek(8)  # type: ignore[attr-defined]
-            openers = [opener for magic, opener in _OPENERS.items() if start.startswith(magic)]
-            if start.startswith(_ZSTD_MAGIC):
-                out.writelines(_zstd_blocks(raw))
-            else:
-                shutil.copyfileobj(openers[0](raw) if openers else raw, out, _BLOCK)
-    except (*_DAMAGED, zstandard.ZstdError, RuntimeError) as error:  # the last: it has a password
+        with file.open("rb") as source, packed.open("wb") as out:
+            shutil.copyfileobj(source, out)
+        with xopen(packed, "rb", threads=0) as unpacked, plain.open("wb") as out:
+            shutil.copyfileobj(unpacked, out)
+    except Exception as error:  # each format's library has errors of its own
         raise ValueError(f"cannot be unpacked ({error})") from None
+    packed.unlink()
 
 
 def to_utf8(path: Path, encoding: str | None) -> str | None:
@@ -99,8 +88,8 @@ def to_utf8(path: Path, encoding: str | None) -> str | None:
         raise ValueError("is not text, Parquet or a workbook; if it is text, pass --encoding")
     try:
         with path.open(encoding=encoding) as text, path.with_suffix(".utf8").open("wb") as out:
-            out.write(text.read(1).strip("\ufeff").encode())
-            out.writelines(map(str.encode, iter(lambda: text.read(_BLOCK), "")))
+            while block := text.read(_BLOCK).removeprefix("\ufeff"):
+                out.write((_FENCE.sub("", block) if "`" in block else block).encode())
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"cannot be read as {encoding} ({error}); pass --encoding") from None
     path.with_suffix(".utf8").replace(path)
@@ -124,17 +113,6 @@ def workbook_to_csv(path: Path, names: tuple[str, ...]) -> list[str]:
         for row in sheets[main][:1] + [row for name in used for row in sheets[name][1:]]:
             csv.writer(out).writerow(f"{c:.15G}" if isinstance(c, float) else c for c in row)
     return used
-
-
-def _zstd_blocks(raw: IO[bytes]) -> Iterator[bytes]:
-    """`zstandard.open` would read a file that was cut short without a word."""
-    frame = zstandard.ZstdDecompressor().decompressobj()
-    while block := frame.unused_data or raw.read(4096):
-        if frame.eof:
-            frame = zstandard.ZstdDecompressor().decompressobj()
-        yield frame.decompress(block)
-    if not frame.eof:
-        raise EOFError("the file ended too soon")
 
 
 def _path(source: Source) -> Path:

@@ -41,23 +41,25 @@ class Table:
     ) -> None:
         self._names, self._find_header, self._encoding = names, find_header, encoding
         self.header: Row | None = None
-        self.sample: list[list[str]] = []
+        self._titles: list[tuple[str, int]] = []  # each name, and how often it came before
         self.encodings: set[str] = set()  # other than Unicode
-        self._path = Path(tempfile.mkdtemp(prefix="stream-rec-"), "plain")
-        weakref.finalize(self, shutil.rmtree, self._path.parent, ignore_errors=True)
-        self.db = _connect(str(self._path.parent))
-        files = sources.locate(source, names)
-        if files[1:]:
-            self._join(files)
-        else:
-            self.name = files[0].name
+        self._folder = tempfile.mkdtemp(prefix="stream-rec-")
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self.db = _connect(self._folder)
+        selects, files = [], sources.locate(source, names)
+        for at, file in enumerate(files):
+            self.name = file.name
             with self.named_errors():
-                if not (scan := self._scan(files[0])):
-                    raise ValueError("is empty")
-                self.header, cells, rest = scan
-                self.db.execute(f"CREATE VIEW cells AS {_select(dict(enumerate(cells)), rest)}")
+                if scan := self._scan(file, Path(self._folder, f"plain{at}")):
+                    selects.append(self._select(*scan))
+        if files[1:]:
+            self.name = f"{files[0].name} to {files[-1].name} ({len(files):,} files)"
         with self.named_errors():
-            sample = self.rows(f"SELECT * EXCLUDE overflow FROM cells LIMIT {SAMPLE_ROWS}")
+            if not selects:
+                raise ValueError("is empty")
+            self.db.execute(f"CREATE VIEW cells AS {' UNION ALL BY NAME '.join(selects)}")
+            cells = ", ".join(f"c{at}" for at in range(len(self._titles)))
+            sample = self.rows(f"SELECT {cells} FROM cells LIMIT {SAMPLE_ROWS}")
             self.sample = [list(filter(None, column)) for column in zip(*sample, strict=True)]
             if not any(self.sample):
                 raise ValueError("holds no rows")
@@ -71,7 +73,8 @@ class Table:
         return self.sample[column] or [cell for (cell,) in self.rows(query)]
 
     def close_files(self) -> None:
-        self._path.unlink()
+        for path in Path(self._folder).glob("plain*"):
+            path.unlink()
 
     @contextmanager
     def named_errors(self) -> Iterator[None]:
@@ -79,7 +82,7 @@ class Table:
         try:
             yield
         except (duckdb.Error, csv.Error) as error:
-            cause = str(error).splitlines()[0].replace(str(self._path.parent), "")
+            cause = str(error).splitlines()[0].replace(self._folder, "")
             raise ValueError(f"{self.name} cannot be read ({cause})") from None
         except Doubt as doubt:
             raise ValueError(f"{self.name} {doubt}{self._way_out(doubt)}") from None
@@ -97,59 +100,48 @@ class Table:
         in_order = "or name all in order, such as --columns user,item,-,rating,timestamp"
         return f"{has}; pass {flag}NAME or {flag}NUMBER, {in_order}"
 
-    def _join(self, files: list[sources.File]) -> None:
-        """Put a series of files in one table. Columns go by name, and a file may lack some."""
-        self.db.execute("CREATE TABLE cells (overflow VARCHAR)")
-        seen: list[Any] = []
-        for file in files:
-            self.name = file.name
-            with self.named_errors():
-                if not (scan := self._scan(file)):
-                    continue
-                header, cells, rest = scan
-                titles = header or range(len(cells))
-                new = [title for title in titles if title not in seen]
-                if (new and not set(seen) <= set(titles)) or len(set(titles)) < len(titles):
-                    raise ValueError("has other columns than the files before it")
-                for at in range(len(seen), len(seen := seen + new)):
-                    self.db.execute(f"ALTER TABLE cells ADD c{at} VARCHAR")
-                placed = dict(zip(map(seen.index, titles), cells, strict=True))
-                self.db.execute(f"INSERT INTO cells BY NAME {_select(placed, rest)}")
-                self.header = header and seen
-        self.name = f"{files[0].name} to {files[-1].name} ({len(files):,} files)"
+    def _select(self, header: Row | None, cells: list[str], rest: str) -> str:
+        """In a series of files, columns go by their names, and a file may lack some."""
+        names = header or [""] * len(cells)
+        titles = [(name, names[:at].count(name)) for at, name in enumerate(names)]
+        if not (set(titles) <= set(self._titles) or set(titles) >= set(self._titles)):
+            raise ValueError("has other columns than the files before it")
+        self._titles += [title for title in titles if title not in self._titles]
+        self.header = header and [name for name, _ in self._titles]
+        places = zip(cells, map(self._titles.index, titles), strict=True)
+        named = [f"nullif(trimmed({cell}), '') AS c{at}" for cell, at in places]
+        return f"(SELECT {', '.join([*named, rest])})"
 
-    def _scan(self, file: sources.File) -> Scan | None:
-        sources.unpack(file, self._path)
-        with self._path.open("rb") as raw:
+    def _scan(self, file: sources.File, path: Path) -> Scan | None:
+        sources.unpack(file, path)
+        with path.open("rb") as raw:
             magic, encoding = raw.read(4), self._encoding
         if magic == b"PAR1":
-            return self._parquet()
+            return self._parquet(path)
         if magic in _WORKBOOK_MAGIC:
-            sheets, encoding = sources.workbook_to_csv(self._path, self._names), "utf_8"
+            sheets, encoding = sources.workbook_to_csv(path, self._names), "utf_8"
             self.name += f" (sheet {', '.join(map(repr, sheets))})"
-        self.encodings |= set(filter(None, [sources.to_utf8(self._path, encoding)]))
-        delimited.blank_out_fences(self._path)
-        with self._path.open(encoding="utf_8") as text:
+        self.encodings |= set(filter(None, [sources.to_utf8(path, encoding)]))
+        with path.open(encoding="utf_8") as text:
             head = text.read(LINE_BYTES // 10) + text.readline(LINE_BYTES)
         if re.match(r'((#|//).*\n|\s)*(\[\s*)?\{\s*"', head):
-            return self._json()
-        if not head.strip():
-            return None
-        return delimited.scan(self._path, head.split("\n")[:SAMPLE_ROWS], self._find_header)
+            return self._json(path)
+        lines = head.split("\n")[:SAMPLE_ROWS]
+        return delimited.scan(self.db, path, lines, self._find_header) if head.strip() else None
 
-    def _parquet(self) -> Scan:
-        scan = f"read_parquet({quoted(self._path)})"
+    def _parquet(self, path: Path) -> Scan:
+        scan = f"read_parquet({quoted(path)})"
         described = self.rows(f"DESCRIBE FROM {scan}")
         cells = [_as_text(f"#{at + 1}", kind) for at, (_, kind, *_) in enumerate(described)]
         return [name for name, *_ in described], cells, f"NULL::VARCHAR AS overflow FROM {scan}"
 
-    def _json(self) -> Scan:
-        self._unwrap()
-        with self._path.open("rb") as file:
+    def _json(self, path: Path) -> Scan:
+        self._unwrap(path)
+        with path.open("rb") as file:
             start = file.read(4096).lstrip()
         one_a_line = not start.startswith((b"[", b"{\n"))
         form = "'newline_delimited', ignore_errors = true" if one_a_line else "'auto'"
-        scan = f"read_json_objects({quoted(self._path)}, format = {form})"
+        scan = f"read_json_objects({quoted(path)}, format = {form})"
         keys = self.rows(  # of every row: the first rating may follow a million views
             f"SELECT DISTINCT unnest(json_keys(json)) AS key FROM {scan} ORDER BY key LIMIT 1000"
         )
@@ -158,10 +150,10 @@ class Table:
         rest = f"CASE WHEN json IS NULL THEN 'is not JSON' END AS overflow FROM {scan}"
         return [key for (key,) in keys], cells, rest
 
-    def _unwrap(self) -> None:
+    def _unwrap(self, path: Path) -> None:
         """A file that is one object, such as `{"products": [...]}`, stands for its longest list."""
         rows = None
-        with self._path.open("r+b") as file, suppress(ValueError, RecursionError):
+        with path.open("r+b") as file, suppress(ValueError, RecursionError):
             body: Any = mmap.mmap(file.fileno(), 0)
             while not rows:
                 fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
@@ -170,12 +162,7 @@ class Table:
                 body = bytes(max(fields.values(), key=len))
                 rows = re.match(rb"\[\s*\{", body)
         if rows:
-            self._path.write_bytes(body)
-
-
-def _select(cells: dict[int, str], rest: str) -> str:
-    named = [f"nullif(trimmed({cell}), '') AS c{at}" for at, cell in cells.items()]
-    return f"SELECT {', '.join([*named, rest])}"
+            path.write_bytes(body)
 
 
 def _as_text(column: str, kind: str) -> str:
