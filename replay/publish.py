@@ -60,7 +60,7 @@ def publish(
         stored = meta.read(store)
     given = settings.parse("scale", scale) if scale else settings.from_environment().get("scale")
     given = given or (stored.settings.scale if stored else None)
-    listed = getattr(stored.settings if stored else settings.Settings.of(), "kinds", None)
+    listed = (stored.settings if stored else settings.Settings.of()).kinds
     data = reading.ratings(source, {"scale": given, "kinds": listed})
     if dated and data.span:
         raise ValueError(f"{data.name} has times of its own, so leave out --dated")

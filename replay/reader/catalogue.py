@@ -1,24 +1,22 @@
 """A catalogue file, as the columns that `set_items` takes."""
 
 import json
-import re
+from collections import Counter
 from typing import Any
 
-from stream_rec.events import limits, names
+from stream_rec.events import attributes, limits, names, times
 from stream_rec.events.columns import FLAGS, Columns, Roles, is_number, mostly
 
-from . import sources, summary, values
+from . import cells, sources, summary, values
+from .cells import Cells
 from .columns import Layout
 from .ratings import RatingsFile
 from .tables import Table
 
 NO_CATEGORY = ("(no genres listed)", "unknown")
 # MovieLens 100K's u.item ends in one 0 or 1 for each of these.
-GENRES = re.findall(
-    r"\S+",
-    """unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy
-    Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western""",
-)
+GENRES = """unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy
+    Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western""".split()  # noqa: SIM905
 _BEFORE_GENRES = 5
 
 
@@ -37,22 +35,35 @@ def read_items(
         if "item" not in columns.roles:
             titles = ", ".join(map(columns.title, range(len(table.sample))[:12]))
             raise ValueError(f"has no column of item ids (it has {titles}); name one 'item'")
-        _parse(table, columns.roles, integer_ids)
+        texts = _parse(table, columns.roles, integer_ids)
         refused = summary.refusal_lines(summary.refusals(table))
-        rows = table.rows(
-            "SELECT item, title, categories, hidden FROM parsed WHERE problem IS NULL"
-        )
-        if not rows:
+        if not texts:
             raise ValueError(f"has no usable row. {'; '.join(refused)}")
-    frame = _frame(rows, _separator(table, columns.roles, rows))
+        fields = {r: _read(r, texts[at], columns.title(at)) for r, at in columns.roles.items()}
+    if "description" in fields:  # some shops have no other title
+        fields.setdefault("title", _read("title", fields["description"]))
+    header = table.header or []
+    others = {header[at]: cells.typed(texts[at]) for at in columns.free if header and header[at]}
+    if others or "attributes" in fields:
+        given = fields.get("attributes") or [{}] * len(fields["item"])
+        rows = zip(given, *others.values(), strict=True)
+        fields["attributes"] = [dict(zip(others, row, strict=True)) | own for own, *row in rows]
+    frame = _pooled(fields)
+    left_out = Counter(
+        name for some in frame.get("attributes", ()) for name in attributes.fit(some)
+    )
     if not quiet:
         read_as = "MovieLens's item, title and genre flags" if _has_genre_flags(table) else None
-        facts = [("columns", read_as or summary.columns(columns))]
+        facts = [
+            ("columns", read_as or summary.columns(columns, "attributes" if header else "ignored"))
+        ]
         facts += summary.float_ids(table, "parsed", "item")
         facts += [("matches", _matches(frame["item"], of.items()))] if of else []
+        for name, count in left_out.most_common(8):
+            refused += [f"{summary.counted(count, 'value')} of {name!r}: too long or too many"]
         facts += [("refused", line) for line in refused]
         summary.show(table, summary.counted(len(frame["item"]), "item"), facts)
-    return {role: cells for role, cells in frame.items() if role in columns.roles}
+    return frame
 
 
 def _matches(described: list[str], used: list[str]) -> str:
@@ -67,7 +78,7 @@ def _by_place(table: Table) -> Roles:
     filled = [at for at, cells in enumerate(table.sample) if cells]
     if len(filled) > 3 or any(mostly(is_number, table.sample[at]) for at in filled[1:2]):
         raise ValueError("needs a header that names its columns: item, title, categories, hidden")
-    return dict(zip(names.CATALOGUE, filled, strict=False))
+    return dict(zip(("item", "title", "categories"), filled, strict=False))
 
 
 def _has_genre_flags(table: Table) -> bool:
@@ -75,68 +86,58 @@ def _has_genre_flags(table: Table) -> bool:
     return not table.header and len(flags) == len(GENRES) and set().union(*flags) <= {"0", "1"}
 
 
-def _parse(table: Table, roles: Roles, integer_ids: bool) -> None:
-    cell = dict.fromkeys(names.CATALOGUE, "NULL::VARCHAR") | {
-        role: f"c{at}" for role, at in roles.items()
-    }
+def _parse(table: Table, roles: Roles, integer_ids: bool) -> list[Cells]:
+    """The columns of the rows that are usable. The others stay in the table `parsed`."""
+    sql = [values.present(f"c{at}") for at in range(len(table.sample))]
+    sql[roles["item"]] = "item"
+    if "title" in roles:
+        sql[roles["title"]] = f"c{roles['title']}"  # a film may be called None
     if _has_genre_flags(table):
         flags = enumerate(map(values.quoted, GENRES), _BEFORE_GENRES)
         named = ", ".join(f"CASE c{at} WHEN '1' THEN {genre} END" for at, genre in flags)
-        cell["categories"] = f"concat_ws('|', {named})"
+        sql[_BEFORE_GENRES] = f"concat_ws('|', {named})"
     header = values.quoted(table.header[roles["item"]]) if table.header else "NULL"
-    problems = [
-        (f"item = {header}", summary.HEADER),
-        *values.id_problems("item"),
-        (f"hidden NOT IN {tuple(FLAGS)}", "is neither hidden nor not: write true or false"),
-    ]
+    problems = [(f"item = {header}", summary.HEADER), *values.id_problems("item")]
+    if "hidden" in roles:
+        is_odd = f"lower({sql[roles['hidden']]}) NOT IN {tuple(FLAGS)}"
+        problems += [(is_odd, "is neither hidden nor not: write true or false")]
+    used = ", ".join(f"c{at}" for at in roles.values())
     table.db.execute(f"""
-        CREATE TABLE parsed AS SELECT *,
+        CREATE TABLE parsed AS
+        SELECT *, {values.identifier(f"c{roles['item']}", integer_ids)} AS item,
             coalesce(overflow, {values.first_problem(problems)}) AS problem,
-            left(concat_ws(', ', item, title), 60) AS shown
-        FROM (
-            SELECT overflow, {values.identifier(cell["item"], integer_ids)} AS item,
-                left({cell["title"]}, {limits.TITLE_LENGTH}) AS title,
-                {values.present(cell["categories"])} AS categories,
-                lower({values.present(cell["hidden"])}) AS hidden
-            FROM cells WHERE coalesce({", ".join(cell.values())}, overflow) IS NOT NULL)""")
+            left(concat_ws(', ', {used}), 60) AS shown
+        FROM cells WHERE coalesce({used}, overflow) IS NOT NULL""")
+    rows = table.rows(f"SELECT {', '.join(sql)} FROM parsed WHERE problem IS NULL")
+    return list(map(list, zip(*rows, strict=True)))
 
 
-def _separator(table: Table, roles: Roles, rows: list[tuple[Any, ...]]) -> str:
-    """What parts a cell's categories. RecBole marks lists that are cut at spaces `:token_seq`."""
-    cells = [categories for _, _, categories, _ in rows if categories]
-    if cells and table.header and table.header[roles["categories"]].endswith("_seq"):
-        return " "
-    return next((s for s in "|;," if any(s in c and c[0] != "[" for c in cells)), "|")
+def _read(role: str, texts: Cells, title: str = "") -> list[Any]:
+    if role == "categories":  # RecBole's `:token_seq` says that spaces part them
+        found = cells.lists(texts, " " if title.endswith(":token_seq'") else "|;,")
+        return [[n[: limits.ID_LENGTH] for n in some if n not in NO_CATEGORY] for some in found]
+    order = times.date_order(filter(None, texts)) if role == "expires" else None
+    read: Any = {
+        "item": str,
+        "title": lambda text: text[: limits.TITLE_LENGTH],
+        "description": lambda text: text[: limits.DESCRIPTION_LENGTH],
+        "hidden": lambda text: FLAGS[text.lower()],
+        "expires": lambda text: attributes.check_expiry(text, order),
+        "attributes": lambda text: json.loads(text) if text[:2] == '{"' else {role: text},
+    }[role]
+    return [read(text) if text else {} if role == "attributes" else None for text in texts]
 
 
-def _frame(rows: list[tuple[Any, ...]], separator: str) -> dict[str, list[Any]]:
+def _pooled(fields: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """One entry an item. Several rows of one item pool their categories, as a join lists them."""
-    titles: dict[str, str] = {}
-    hidden: dict[str, bool] = {}
-    names: dict[str, list[str]] = {}
-    for item, title, categories, flag in rows:
-        names.setdefault(item, []).extend(_categories(categories or "", separator))
-        titles |= {item: title} if title else {}
-        hidden |= {item: FLAGS[flag]} if flag else {}
-    return {
-        "item": list(names),
-        "title": [titles.get(item) for item in names],
-        "categories": [list(dict.fromkeys(some))[: limits.CATEGORIES] for some in names.values()],
-        "hidden": [hidden.get(item) for item in names],
-    }
-
-
-def _categories(cell: str, separator: str) -> list[str]:
-    names = _listed(cell) if cell[:1] + cell[-1:] in ("[]", "{}") else cell.split(separator)
-    tidy = (name.strip()[: limits.ID_LENGTH] for name in names)
-    return [name for name in tidy if name and name not in NO_CATEGORY]
-
-
-def _listed(cell: str) -> list[str]:
-    """A list as JSON, Python or PostgreSQL prints it."""
-    try:
-        entries = [e.get("name") if isinstance(e, dict) else e for e in json.loads(cell)]
-        return [str(entry) for entry in entries if entry is not None]
-    except (ValueError, RecursionError):
-        parts = re.findall(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))""", cell[1:-1])
-        return ["".join(part) for part in parts]
+    frame = {}
+    for role, column in fields.items():
+        pool: dict[str, Any] = {}
+        for item, value in zip(fields["item"], column, strict=True):
+            if role == "categories":
+                value = list(dict.fromkeys(pool.get(item, []) + value))[: limits.CATEGORIES]
+            elif role == "attributes":
+                value = pool.get(item, {}) | {k: v for k, v in value.items() if v is not None}
+            pool[item] = pool.get(item) if value is None else value
+        frame[role] = list(pool.values())
+    return frame

@@ -4,14 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from stream_rec.events import limits, names
+from stream_rec.events import names
 from stream_rec.events.checks import InvalidField
 from stream_rec.events.columns import KIND_ROLES, Columns, Doubt, is_number, kind_of
 
 from . import values
 from .tables import Table
 
-_RATING = ("rating", "rate", "rated", "review")  # as a kind, these add nothing to the rating
 _MOST = 100  # different values in the column of kinds
 _BETWEEN = "\x1f"
 
@@ -26,6 +25,7 @@ class Kinds:
         self._told = {_plain(code): kind.strip() for code, _, kind in pairs}
         if not all(code and kind and not is_number(kind) for code, kind in self._told.items()):
             raise InvalidField("--kinds", told, "must be pairs such as 0=view,1=purchase")
+        self._listed = {kind for code, kind in self._told.items() if code == _plain(kind)}
         self._kinds: dict[str, str | None] = {}
         self.counts: Counter[str] = Counter()
         cells = [f"coalesce({values.present(f'c{columns.roles[r]}')}, '')" for r in self._roles]
@@ -48,7 +48,7 @@ class Kinds:
     def describe(self) -> list[str]:
         counts = sorted(self.counts.items(), key=lambda pair: (-pair[1], pair[0]))
         lines = [", ".join(f"{count:,} {kind}" for kind, count in counts)] if counts else []
-        known = {*names.KINDS, *self._told.values(), "rating"}
+        known = {*names.KINDS, *self._listed, "rating"}
         if unknown := [kind for kind, _ in counts if kind not in known]:
             advice = f"--kinds {unknown[0]}=KIND makes it one of {', '.join(names.KINDS)}"
             lines += [f"not known, so counted as views: {', '.join(map(repr, unknown))} ({advice})"]
@@ -58,15 +58,14 @@ class Kinds:
         return dict(zip(self._roles, text.split(_BETWEEN), strict=False))
 
     def _name(self, cell: str) -> str:
-        if not (name := self._told.get(_plain(cell))) and names.key(cell) in _RATING:
-            return ""
-        return name or names.known_kind(cell) or cell
+        name = self._told.get(_plain(cell), cell)
+        return name if name in self._listed else names.kind(name)
 
     def _check(self, cells: set[str]) -> None:
         if (at := self._columns.roles.get("kind")) is None:
-            if any(code != _plain(kind) for code, kind in self._told.items()):
+            if len(self._listed) < len(self._told):
                 raise Doubt("has no column that is known to be the kind, for --kinds", "kind")
-        elif len(cells) > _MOST or any(len(cell) > limits.ID_LENGTH for cell in cells):
+        elif len(cells) > _MOST or not all(map(names.can_be_kind, map(self._name, cells))):
             title = self._columns.title(at)
             raise Doubt(f"has too many or too long values in {title} for kinds", "kind")
         elif codes := sorted(filter(is_number, map(self._name, cells))):

@@ -39,7 +39,7 @@ class Reading(NamedTuple):
         """Read events under the `chosen` settings. A kind that these list keeps its spelling."""
         from .ratings import read_ratings
 
-        kinds = [f"{kind}={kind}" for kind in dict(chosen.get("kinds") or ())]
+        kinds = [f"{kind}={kind}" for kind in chosen.get("kinds", ())]
         how: dict[str, Any] = self._asdict() | {"kinds": ",".join([*kinds, self.kinds or ""])}
         return read_ratings(source, scale=chosen.get("scale"), **how)
 

@@ -20,11 +20,11 @@ def day(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
 
 
-def columns(found: Columns) -> str:
+def columns(found: Columns, others: str = "ignored") -> str:
     in_order = sorted(found.roles.items(), key=lambda pair: pair[1])
     used = ", ".join(f"{role} = {found.title(at)}" for role, at in in_order)
     rest = list(map(found.title, found.free))
-    ignored = f"; ignored {', '.join(rest[:8])}{', ...' * (len(rest) > 8)}" if rest else ""
+    ignored = f"; {others} {', '.join(rest[:8])}{', ...' * (len(rest) > 8)}" if rest else ""
     return used + ignored
 
 

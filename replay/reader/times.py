@@ -49,7 +49,7 @@ def read_the_rest(table: Table, order: str | None) -> str:
         order = order or times.date_order(hours)
     except ValueError as doubt:
         raise ValueError(f"{doubt}; pass --date-order dmy, mdy or ymd") from None
-    starts = np.array([times.from_calendar(text, order) for text in hours], float)
+    starts = np.array([times.from_text(text, order) for text in hours], float)
     table.db.register("hours", {"text": np.array(hours, object), "start": starts})
     minute, second = (f"('0' || regexp_extract(spelled, {_MINUTES}, {k}))::DOUBLE" for k in (1, 2))
     table.db.execute(

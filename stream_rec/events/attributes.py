@@ -28,6 +28,22 @@ def check_attributes(given: Any) -> dict[str, Value | list[str] | None]:
     return attributes
 
 
+def fit(attributes: dict[str, Any]) -> list[str]:
+    """Of a table's other columns, drop what cannot be an attribute. Return the names dropped."""
+    dropped, room, places = [], limits.ATTRIBUTE_BYTES, limits.ATTRIBUTES
+    for name, value in list(attributes.items()):
+        try:
+            size = len(msgspec.json.encode(check_attributes({name: value})))
+        except InvalidField:
+            size = room + 1
+        if size > room or not places:
+            dropped.append(name)
+            del attributes[name]
+        else:
+            room, places = room - size, places - 1
+    return dropped
+
+
 def check_names(field: str, given: Any, most: int) -> dict[str, Any]:
     """A mapping whose keys are names. Its values are the caller's to check."""
     if not isinstance(given, dict | Mapping):
@@ -58,14 +74,14 @@ def check_number(field: str, value: Any, rule: str = "must be a finite number") 
     return float(value)
 
 
-def check_expiry(value: Any) -> float | str:
+def check_expiry(value: Any, order: str | None = None) -> float | str:
     """Unix seconds for any form of a timestamp, however far ahead; or NEVER."""
     if isinstance(value, str) and value == NEVER:
         return NEVER
     try:
-        return checks.check_time(value, now=math.inf)
+        return checks.check_time(value, math.inf, order)
     except InvalidField:
-        rule = f'must be Unix seconds or milliseconds, ISO 8601 or "{NEVER}"'
+        rule = f'must be Unix time, a date such as ISO 8601, or "{NEVER}"'
         raise InvalidField("expires", value, rule) from None
 
 

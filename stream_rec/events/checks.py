@@ -3,19 +3,17 @@
 import reprlib
 import time
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
-from stream_rec.events import limits
+from stream_rec.events import limits, times
 
 Id = str | int
 Scale = tuple[float, float]
 
-# As seconds this is the year 5138, and as milliseconds 1973.
-MILLISECONDS_FROM = 1e11
 _ID_BOUND = 10 ** (limits.ID_LENGTH - 1)
 
 
@@ -98,25 +96,24 @@ def check_rating(value: Any, scale: Scale) -> float:
     return float(number)
 
 
-def check_time(value: Any, now: float | None = None) -> float:
-    """Return Unix seconds for seconds, milliseconds, ISO 8601 or a date; no zone means UTC."""
-    seconds = value if _is_a(Real, value) else _calendar_seconds(value)
-    if not 0 <= seconds < 1000 * MILLISECONDS_FROM:
-        raise InvalidField("timestamp", value, "must be Unix seconds or milliseconds, from 1970 on")
-    if seconds >= MILLISECONDS_FROM:
-        seconds = seconds / 1000
+def check_time(value: Any, now: float | None = None, order: str | None = None) -> float:
+    """Return Unix seconds for Unix time or a date. `order` is that of a date such as 01/02/20."""
+    seconds = value if _is_a(Real, value) else _spelled_seconds(value, order)
+    if not 0 <= seconds < times.MILLISECONDS_FROM * times.PER_SECOND[-1]:
+        raise InvalidField("timestamp", value, "must be Unix time, from 1970 on")
+    if seconds >= times.MILLISECONDS_FROM:
+        seconds = times.from_unix(seconds)
     if seconds > (time.time() if now is None else now) + limits.CLOCK_SKEW:
         raise InvalidField("timestamp", value, "must not be more than a day in the future")
     return float(seconds)
 
 
-def _calendar_seconds(value: Any) -> float:
-    try:
-        moment = datetime.fromisoformat(str(value) if isinstance(value, date) else value)
-    except (TypeError, ValueError):
-        rule = "must be Unix seconds, Unix milliseconds or ISO 8601"
-        raise InvalidField("timestamp", value, rule) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+def _spelled_seconds(value: Any, order: str | None) -> float:
+    is_text = isinstance(value, str | date | Decimal) or type(value).__name__ == "datetime64"
+    seconds = times.from_text(str(value), order) if is_text else None
+    if seconds is None:
+        raise InvalidField("timestamp", value, "must be Unix time, or a date such as ISO 8601")
+    return seconds
 
 
 def _is_a(kind: type, value: Any) -> bool:

@@ -36,7 +36,7 @@ _A_RATING = re.compile(
 _NO_RATING = re.compile(
     r"price|cost|amount|total|revenue|discount|count|categor|genre|brand|type|level|group|"
     r"hour|day|week|month|year|time|pos|rank|page|step|seq|size|gender|sex|device|platform|"
-    r"occupation|region|store|version|unnamed|\b(age|is|has|n|num)\b"
+    r"occupation|session|region|store|version|unnamed|\b(age|is|has|n|num)\b"
 )
 
 

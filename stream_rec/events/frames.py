@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.events import checks
+from stream_rec.events import attributes, checks, frame_columns, times
 from stream_rec.events.checks import InvalidField, Scale
-from stream_rec.events.schema import TYPES, Event
+from stream_rec.events.frame_columns import is_empty
+from stream_rec.events.schema import Event
 
 CATEGORY_SEPARATOR = "|"
 
@@ -42,48 +44,37 @@ class Ratings(NamedTuple):
 
 def ratings(frame: Any, scale: Scale) -> Ratings:
     """Check every row. An empty rating cell is a view, and an empty timestamp is now."""
-    columns = _columns(frame, required=("user", "item"), optional=("rating", "timestamp", "kind"))
+    columns = frame_columns.interactions(frame)
     blank = np.broadcast_to(np.nan, len(columns["user"]))
     users, items = _ids("user", columns["user"]), _ids("item", columns["item"])
     values = _ratings(columns.get("rating", blank), scale)
-    times = _times(columns.get("timestamp", blank))
-    in_order = (times[1:] >= times[:-1]).all()
-    order = slice(None) if in_order else np.argsort(times, kind="stable")
+    when = _times(columns.get("timestamp", blank))
+    in_order = (when[1:] >= when[:-1]).all()
+    order = slice(None) if in_order else np.argsort(when, kind="stable")
     users, items = (Ids(ids.distinct, ids.codes[order]) for ids in (users, items))
     kinds = _kinds(columns["kind"][order]) if "kind" in columns else None
-    return Ratings(users, items, values[order], times[order], kinds)
+    return Ratings(users, items, values[order], when[order], kinds)
 
 
 def item_events(frame: Any) -> Iterator[Event]:
-    """One unchecked event a row. Categories are a list, or text such as `Crime|Drama`."""
-    columns = _columns(frame, required=("item",), optional=TYPES["item"].optional)
-    for cells in zip(*(column.tolist() for column in columns.values()), strict=True):
-        row = {name: cell for name, cell in zip(columns, cells, strict=True) if not _empty(cell)}
+    """One unchecked event a row. Categories are a list, or text such as `Crime|Drama`.
+
+    Other columns become attributes, where their cells can be.
+    """
+    fields, others = frame_columns.catalogue(frame)
+    if "expires" in fields and fields["expires"].dtype.kind == "M":
+        fields["expires"] = _seconds(fields["expires"])
+    cells = {field: column.tolist() for field, column in fields.items()}
+    for at in range(len(fields["item"])):
+        row = {field: column[at] for field, column in cells.items() if not is_empty(column[at])}
         if isinstance(names := row.get("categories"), str):
             row["categories"] = filter(None, map(str.strip, names.split(CATEGORY_SEPARATOR)))
+        extra = {name: column[at] for name, column in others.items() if not is_empty(column[at])}
+        extra |= {name: cell.isoformat() for name, cell in extra.items() if isinstance(cell, date)}
+        attributes.fit(extra)
+        if extra and isinstance(own := row.get("attributes", {}), dict):
+            row["attributes"] = extra | own
         yield Event(type="item", **row)
-
-
-def _columns(
-    frame: Any, required: tuple[str, ...], optional: tuple[str, ...]
-) -> dict[str, np.ndarray]:
-    names = list(frame if isinstance(frame, dict) else getattr(frame, "columns", ()))
-    if not set(required) <= set(names):
-        raise InvalidField("frame", names or frame, f"must have the columns {', '.join(required)}")
-    columns = {name: _array(name, frame[name]) for name in required + optional if name in names}
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise InvalidField("frame", lengths, "must have columns of one length")
-    return columns
-
-
-def _array(field: str, column: Any) -> np.ndarray:
-    if isinstance(column, list | tuple | range):  # NumPy would turn True into 1 and 7 into "7"
-        return np.fromiter(column, object, len(column))
-    array = np.asarray(column)
-    if array.ndim != 1:
-        raise InvalidField(field, column, "must be a column of values")
-    return array
 
 
 def _ids(field: str, column: np.ndarray) -> Ids:
@@ -99,7 +90,7 @@ def _ids(field: str, column: np.ndarray) -> Ids:
 
 def _kinds(column: np.ndarray) -> Ids:
     cells = [
-        (cell or None) if type(cell) is str else None if _empty(cell) else checks.check_kind(cell)
+        (cell or None) if type(cell) is str else None if is_empty(cell) else checks.check_kind(cell)
         for cell in column.tolist()
     ]
     places = {kind and checks.check_kind(kind): at for at, kind in enumerate(dict.fromkeys(cells))}
@@ -117,7 +108,7 @@ def _unique(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _ratings(column: np.ndarray, scale: Scale) -> np.ndarray:
     if column.dtype.kind not in "iuf":
         cells = column.tolist()
-        return np.array([np.nan if _empty(c) else checks.check_rating(c, scale) for c in cells])
+        return np.array([np.nan if is_empty(c) else checks.check_rating(c, scale) for c in cells])
     for extreme in _extremes(column):
         checks.check_rating(extreme, scale)
     return column.astype(float, copy=False)
@@ -126,24 +117,28 @@ def _ratings(column: np.ndarray, scale: Scale) -> np.ndarray:
 def _times(column: np.ndarray) -> np.ndarray:
     now = time.time()
     if column.dtype.kind == "M":
-        column = (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        column = _seconds(column)
     if column.dtype.kind not in "iuf":
-        return np.array([now if _empty(c) else checks.check_time(c, now) for c in column.tolist()])
-    in_milliseconds = column >= checks.MILLISECONDS_FROM
-    for extreme in _extremes(column[in_milliseconds]) + _extremes(column[~in_milliseconds]):
-        checks.check_time(extreme, now)
+        cells = column.tolist()
+        try:
+            order = times.date_order(cell for cell in cells if isinstance(cell, str))
+        except ValueError as doubt:
+            raise InvalidField("timestamp", cells, f"{doubt}: parse them first") from None
+        return np.array([now if is_empty(c) else checks.check_time(c, now, order) for c in cells])
     seconds = column.astype(float)
-    seconds[in_milliseconds] /= 1000
+    for finer in times.PER_SECOND[:0:-1]:
+        seconds[seconds >= times.MILLISECONDS_FROM * finer / 1000] /= finer
+    for extreme in (np.nanargmin, np.nanargmax) if not np.isnan(seconds).all() else ():
+        checks.check_time(column[extreme(seconds)].item(), now)
     seconds[np.isnan(seconds)] = now
     return seconds
+
+
+def _seconds(moments: np.ndarray) -> np.ndarray:
+    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def _extremes(numbers: np.ndarray) -> list[float]:
     """The least and the greatest, NaN aside: if both pass a range check, all do."""
     found = [np.fmin.reduce(numbers), np.fmax.reduce(numbers)] if len(numbers) else []
     return [number.item() for number in found if number == number]
-
-
-def _empty(cell: Any) -> bool:
-    missing_in_pandas = type(cell).__name__ in ("NAType", "NaTType")
-    return cell is None or missing_in_pandas or (isinstance(cell, float) and cell != cell)

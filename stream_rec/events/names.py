@@ -1,7 +1,11 @@
 """The names that a column or a field may have: one set for files, frames and events."""
 
+import functools
 import re
 from collections.abc import Sequence
+from typing import Any
+
+from stream_rec.events import limits, times
 
 Names = dict[str, list[str]]  # for each role, the likeliest first
 
@@ -31,8 +35,6 @@ _TITLES = [
     for noun in _list("movie book item product film game song track video article course")
 ]
 SESSIONS = _ids("session order invoice basket transaction visit")  # may stand in for a guest
-# These names say too little in a single event, where `score` may be a list's score sent back.
-VAGUE = _list("overall score rate grade vote")
 
 INTERACTIONS: Names = {
     "user": [*_USERS, *_list("uid username customername email sessionid session")],
@@ -60,6 +62,11 @@ CATALOGUE: Names = {
         department categoryid"""
     ),
     "hidden": _list("hidden ishidden hide"),
+    "description": _list(
+        "description productdescription itemdescription desc summary overview synopsis plot"
+    ),
+    "expires": _list("expires expiresat"),
+    "attributes": ["attributes"],
 }
 # The kinds that every recommender knows, the most telling first, and how exports spell them.
 KINDS: Names = {
@@ -79,7 +86,20 @@ KINDS: Names = {
         productviewed detailview"""
     ),
 }
+_RATED = _list("rating rate rated review")
 _SPELLED = {spelling: kind for kind, spellings in KINDS.items() for spelling in spellings}
+
+# In a single event these names say too little: `score` may be a list's score, sent back.
+_VAGUE = _list("overall score rate grade vote")
+_FIELDS = {name: [name] for name in ("type", "placement", "variant", *CATALOGUE)}
+_FIELDS |= {role: INTERACTIONS[role] for role in ("rating", "timestamp", "kind")}
+_FIELDS |= {"user": _USERS, "item": _ITEMS}
+_FIELD_OF = {
+    name: (rank, field)
+    for field, known in _FIELDS.items()
+    for rank, name in enumerate(known)
+    if name not in _VAGUE
+}
 
 
 def key(name: str) -> str:
@@ -104,3 +124,33 @@ def best(known: list[str], keys: Sequence[str]) -> str | None:
 def known_kind(spelling: str) -> str | None:
     """`Add-To-Cart` is a cart, and the flag `is_click` is about views."""
     return _SPELLED.get(key(spelling).removeprefix("is"))
+
+
+def kind(spelling: str) -> str:
+    """The kind that an export means. `rating` adds nothing to a rating, so it is no kind."""
+    return "" if key(spelling) in _RATED else known_kind(spelling) or spelling
+
+
+def can_be_kind(name: str) -> bool:
+    return name.isprintable() and len(name.encode()) <= limits.KIND_BYTES
+
+
+def field_named(name: str) -> tuple[int, str, str] | None:
+    """For a name in an event: how unlikely it is, the field that it stands for, and the name."""
+    found = _FIELD_OF.get(_cached_key(name)) if len(name) < 40 else None
+    return found and (*found, name)
+
+
+def field_value(field: str, name: str, value: Any) -> Any:
+    """The value, or None if it shows that the name meant something else, as in `"time": 35`."""
+    if _cached_key(name) == field or field not in ("timestamp", "kind"):
+        return value
+    if field == "timestamp":
+        is_day = isinstance(value, int) and re.fullmatch(times.COMPACT, str(value))
+        return str(value) if is_day else value if times.is_moment(str(value)) else None
+    if not isinstance(value, str):
+        return None
+    return known_kind(value) if _cached_key(name) in ("event", "action") else kind(value) or None
+
+
+_cached_key = functools.lru_cache(1024)(key)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from stream_rec.events import attributes, checks, limits
+from stream_rec.events import attributes, checks, limits, names
 from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.events.kinds import WORTH
 
@@ -82,7 +82,9 @@ FIELDS = {
     "rating": Field(lambda value, scale, _: checks.check_rating(value, scale), float),
     "timestamp": Field(
         lambda value, _, now: checks.check_time(value, now),
-        Annotated[float | str, Meta(description="Unix seconds or milliseconds, or ISO 8601.")],
+        Annotated[
+            float | str, Meta(description="Unix time (seconds to nanoseconds), or ISO 8601.")
+        ],
         Annotated[float, Meta(ge=0)],
     ),
     "kind": Field(
@@ -119,19 +121,36 @@ FIELDS = {
 }
 
 encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Event).decode
+_decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_event = msgspec.json.Decoder(Event).decode
+_NAMES = frozenset(Event.__struct_fields__)
 
 
 def decode(record: bytes | None) -> Event:
-    """Read one JSON object, ignoring unknown fields. The result still has to be `checked`."""
+    """Read one JSON object, ignoring unknown fields. The result still has to be `checked`.
+
+    A field may have another of its names, such as `Rating` or `created_at`.
+    """
     if not record or len(record) > limits.RECORD_BYTES:
         rule = f"must be 1 to {limits.RECORD_BYTES:,} bytes long"
         raise InvalidEvent([InvalidField("event", len(record or b""), rule)])
     try:
-        return _decode(record)
+        given = _decode(record)
+        return _decode_event(record) if given.keys() <= _NAMES else _renamed(record, given)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         rule = f"must be a JSON object in UTF-8 ({error})"
         raise InvalidEvent([InvalidField("event", record, rule)]) from None
+
+
+def _renamed(record: bytes, given: dict[str, msgspec.Raw]) -> Event:
+    event, taken = _decode_event(record), set(given)
+    for _, field, name in sorted(filter(None, map(names.field_named, given.keys() - _NAMES))):
+        if field not in taken:
+            value = names.field_value(field, name, msgspec.json.decode(given[name]))
+            if value is not None and (field != "type" or value in list(TYPES)):
+                setattr(event, field, value)
+                taken.add(field)
+    return event
 
 
 def checked(event: Event, scale: Scale, now: float | None = None) -> Event:
@@ -160,7 +179,10 @@ def stamped(event: Event, now: float) -> Event:
 
 
 def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
-    """Accepts only ratings and views that `checked` would pass unchanged, but for their time."""
+    """Accepts only ratings and views that `checked` would pass unchanged, but for their time.
+
+    A field that it does not know may be a known one under another name, so `decode` must see it.
+    """
     _, required, optional = TYPES["rating"]
     forms = {name: FIELDS[name].plain for name in required + optional}
     forms["rating"] = Annotated[float, Meta(ge=scale[0], le=scale[1])]
@@ -169,7 +191,8 @@ def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
         for name, form in forms.items()
     ]
     fields.append(("type", Literal["rating"], "rating"))
-    return msgspec.json.Decoder(msgspec.defstruct("Plain", fields, kw_only=True, gc=False)).decode
+    plain = msgspec.defstruct("Plain", fields, kw_only=True, gc=False, forbid_unknown_fields=True)
+    return msgspec.json.Decoder(plain).decode
 
 
 def json_schema() -> dict[str, Any]:

@@ -16,6 +16,7 @@ PER_SECOND = (1, 10**3, 10**6, 10**9)
 DAY = 86_400
 SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
 _SPREADSHEET_1990 = 32_874
+_LONGEST = 100  # characters
 
 GROUPED = "\\d{1,3}([,. '’\xa0\u202f]\\d{3}){2,}([.,]00?)?"  # 1,700,000,000
 COMPACT = r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(T?[0-2]\d[0-5]\d[0-5]\dZ?)?"
@@ -65,9 +66,13 @@ def from_unix(count: float) -> float:
     return count / unit
 
 
-def from_calendar(text: str, order: str | None = None) -> float | None:
-    """Unix seconds, or None if the text is no whole date. `01/02/20` needs an order."""
-    with suppress(ValueError):
+def from_text(text: str, order: str | None = None) -> float | None:
+    """Unix seconds, or None if the text is no whole time. `01/02/20` needs an order."""
+    if len(text := text.strip()) > _LONGEST:
+        return None
+    if re.fullmatch(r"[0-9]{9,19}(\.[0-9]+)?", text) and not re.fullmatch(COMPACT, text):
+        return from_unix(float(text))
+    with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     from dateutil import parser  # few events get this far
@@ -77,7 +82,7 @@ def from_calendar(text: str, order: str | None = None) -> float | None:
             part = dict(zip(order or "", short.groups(), strict=True))
             date = datetime.strptime("{d} {m} {y}".format(**part), "%d %m %" + _year(part["y"]))
             text = f"{date:%Y-%m-%d}{text[short.end() :]}"
-        if is_date(text):
+        if is_date(text) or re.fullmatch(COMPACT, text):
             plain = " ".join(_JAVASCRIPT_ZONE.sub("", text).split())
             moment = parser.parse(plain, default=datetime.min, tzinfos=_offset)
             return moment.timestamp() if moment.year > datetime.min.year else None

@@ -94,6 +94,30 @@ def test_titles_are_printed_as_text(run, ratings, tmp_path):
     assert run("top", "anyone", "--category", "x").split("\t")[1:4:2] == ["new", r"a\tb\x1b[2J"]
 
 
+def test_file_with_no_times_changes_nothing_when_it_is_published_again(run, tmp_path):
+    bare, later = tmp_path / "bare.csv", tmp_path / "later.csv"
+    bare.write_text("user,item,rating,action\nann,tea,2,\nann,mug,,buy\nbo,tea,5,\n")
+    later.write_text(f"user,item,rating,timestamp\nann,tea,5,{time.time()}\n")
+    dated = ("--dated", time.time() - 60)
+    assert "Sent 3 events" in run("publish", bare, *dated)
+    run("publish", later)
+    assert "Pass --dated" in run("publish", bare)
+    assert "times of its own" in run("publish", later, *dated)
+    assert "Sent 3 events" in run("publish", bare, *dated)
+    run("consume", "--until-idle")
+    run("export", tmp_path / "model")
+    history = Recommender.load(tmp_path / "model").history("ann")
+    assert [(e.item, e.rating, e.kind) for e in history] == [
+        ("mug", None, "purchase"),
+        ("tea", 5, "rating"),
+    ]
+
+
+def test_file_with_no_times_is_dated_now_in_a_new_topic(run, tmp_path):
+    (tmp_path / "bare.csv").write_text("user,item\nann,tea\n")
+    assert "Sent 1 events" in run("publish", tmp_path / "bare.csv")
+
+
 def test_publish_keeps_to_a_rate(run, ratings):
     start = time.monotonic()
     assert "Sent 101 events" in run("publish", ratings, "--limit", 101, "--rate", 100)

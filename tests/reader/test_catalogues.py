@@ -3,7 +3,7 @@ import pytest
 
 from stream_rec.events import frames
 from stream_rec.events.schema import checked
-from stream_rec.replay.reader import read_items
+from stream_rec.replay.reader import read_items, read_ratings
 
 EXPECTED = {
     "item": ["01", "2"],
@@ -26,6 +26,17 @@ FORMS = {
     "joined.tsv": (
         "item\ttitle\tgenre\n01\tCafé, Le (1995)\tAction\n2\tDust\t\n01\tCafé, Le (1995)\tComedy\n"
     ).encode(),
+    "recbole.item": (
+        "item_id:token\ttitle:token_seq\tclass:token_seq\n"
+        "01\tCafé, Le (1995)\tAction Comedy\n2\tDust\t\n"
+    ).encode(),
+    "wrapped.json": (
+        '{"count": 2, "data": {"products": [{"id": "01", "name": "Café, Le (1995)", '
+        '"tags": ["Action", "Comedy"]}, {"id": 2, "name": "Dust"}]}}'
+    ).encode(),
+    "pasted.md": (
+        '```csv\nitem,title,genres\n01,"Café, Le (1995)",Action|Comedy\n2,Dust,\n```\n'
+    ).encode(),
     "items.jsonl": (
         '{"item": "01", "title": "Café, Le (1995)", "categories": ["Action", "Comedy"]}\n'
         '{"item": 2, "title": "Dust"}\n'
@@ -36,7 +47,8 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_catalogue_is_read_exactly(tmp_path, name):
     (tmp_path / name).write_bytes(FORMS[name])
-    assert read_items(tmp_path / name) == EXPECTED
+    prices = {"attributes": [{"Price": 1.5}, {"Price": 2}]} if name == "shop.csv" else {}
+    assert read_items(tmp_path / name) == EXPECTED | prices
 
 
 def test_parquet_lists_are_categories(tmp_path):
@@ -62,3 +74,51 @@ def test_ratings_are_not_taken_for_a_catalogue(tmp_path):
     (tmp_path / "u.data").write_text("1\t2\t3\t881250949\n")
     with pytest.raises(ValueError, match="needs a header"):
         read_items(tmp_path / "u.data")
+
+
+TITLES = {
+    "gbk": ["霸王别姬", "大话西游", "让子弹飞"],
+    "shift_jis": ["千と千尋の神隠し", "七人の侍"],
+    "cp1251": ["Брат", "Ирония судьбы"],
+    "latin-1": ["Misérables, Les (1995)", "Cérémonie, La (1995)", "Á köldum klaka (1994)"],
+    "utf-16": ["Amélie", "七人の侍"],
+}
+
+
+@pytest.mark.parametrize("encoding", TITLES)
+def test_encoding_is_detected(tmp_path, encoding):
+    rows = "".join(f"{at}\t{title}\n" for at, title in enumerate(TITLES[encoding]))
+    (tmp_path / "a").write_bytes(f"item\ttitle\n{rows}".encode(encoding))
+    assert read_items(tmp_path / "a")["title"] == TITLES[encoding]
+
+
+def test_encoding_can_be_given(tmp_path):
+    (tmp_path / "a").write_bytes("item,title\n1,Café\n".encode("cp850"))
+    assert read_items(tmp_path / "a", encoding="cp850")["title"] == ["Café"]
+    for wrong in ("utf-8", "no-such"):
+        with pytest.raises(ValueError, match=f"cannot be read as {wrong}.*--encoding"):
+            read_items(tmp_path / "a", encoding=wrong)
+
+
+def test_other_columns_are_attributes_of_their_own_types(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(
+        "sku;name;Description;expires;price;kg;zip;sale;country;html\n"
+        f"a;Tea;Green;2031-02-01;$1,299.50;0,5;01234;yes;FR|DE;{'x' * 300}\n"
+        "b;Mug;;;12;1.200;56789;no;FR;<b>\n"
+    )
+    tea, mug = (checked(e, (0, 5)) for e in frames.item_events(read_items(tmp_path / "a.csv")))
+    assert (tea.title, tea.description, tea.expires) == ("Tea", "Green", 1_927_670_400)
+    typed = {"price": 1299.5, "kg": 0.5, "zip": "01234", "sale": True, "country": ["FR", "DE"]}
+    assert tea.attributes == typed
+    assert list(mug.attributes.values()) == [12, 1200, "56789", False, ["FR"], "<b>"]
+    assert "1 value of 'html'" in capsys.readouterr().err
+
+
+def test_catalogue_that_matches_no_item_is_noticed(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("user,item\nann,7.0\nann,8.0\n")
+    (tmp_path / "items.csv").write_text("item,title\n7,Tea\n")
+    read_items(tmp_path / "items.csv", of=read_ratings(tmp_path / "log.csv"))
+    said = capsys.readouterr().err
+    assert "none of the events' items" in said and "every item ends in .0; --integer-ids" in said
+    read_items(tmp_path / "items.csv", of=read_ratings(tmp_path / "log.csv", integer_ids=True))
+    assert "1 of the 2 items" in capsys.readouterr().err

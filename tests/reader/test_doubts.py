@@ -41,6 +41,8 @@ BAD_ROWS = {
     "u,i,4,0": "has a time of 0",
     "u,i,4,2020-02-30": "has no time that can be read",
     "u,i,4,31/02/2020": "has no time that can be read",
+    "u,i,4,15 Jan 2020 12:00 IST": "has no time that can be read",
+    "u,i,4,15 January": "has no time that can be read",
     "u,i,4,yesterday": "has no time that can be read",
     "u,i,4": "has no time that can be read",
     "u,i,4,1.6E+09": "has a time that was rounded",
@@ -108,6 +110,11 @@ def test_a_given_scale_is_kept(read):
             {"date_order": "ymd"},
             ["u", "i", 4, 1_580_515_200],
         ),
+        ("user,item,Gusto\na,b,2\na,c,9\n", "'Gusto'", {"columns": "rating=3"}, ["a", "b", 2]),
+        ("u,a,1\nu,b,2\nu,c,1\nv,a,14\n", "count of plays", {"columns": "rating="}, ["u", "a"]),
+        ("user,item,visit_date\na,b,6-4\n", "no year", {"columns": "timestamp="}, ["a", "b"]),
+        ("user,item,day,month\na,b,6,4\n", "no year", {"columns": "timestamp="}, ["a", "b"]),
+        ("user,item,day\na,b,6\na,c,2\n", "'day'", {"columns": "timestamp=day"}, ["a", "c"]),
         ("user,item,item\n1,2,3\n", "two columns", {"columns": "item=3"}, ["1", "3"]),
         ("u,i,5000\nv,i,700\n", "no usual scale.*rating=", {"columns": "rating="}, ["u", "i"]),
         (
@@ -128,6 +135,20 @@ def test_doubt_names_the_flag_that_settles_it(read, content, doubt, flags, row):
     with pytest.raises(ValueError, match=doubt):
         read(content)
     assert first(read(content, **flags))[: len(row)] == row
+
+
+@pytest.mark.parametrize("mark", ["0", "-1"])
+def test_rating_that_may_mean_not_rated_is_asked_about(read, mark):
+    content = HEADER + GOOD + f"u,i,{mark},1600000000\n" * 50
+    with pytest.raises(ValueError, match=f"50%.*--unrated {mark} .*--unrated none"):
+        read(content)
+    assert sum(read(content, unrated=mark).frame()["rating"] < 9) == 50  # the rest are views
+    assert sum(read(content, unrated="none").frame()["rating"] == int(mark)) == 50
+
+
+def test_columns_that_are_plainly_something_else_raise_no_question(read):
+    header = "user,item,position,price,is_mobile,category_id,device_type,watch_time\n"
+    assert read(header + "a,b,1,2,0,3,1,30\na,c,2,4,1,5,2,95\n").count == 2
 
 
 def test_one_late_date_settles_the_order_of_all(read):

@@ -64,6 +64,12 @@ FORMS = {
     "spaces around cells": table(" , "),
     "quoted and spaced": table(" , ", row=lambda *cells: [f'"{cell}"' for cell in cells]),
     "a separator at each end": table(end=",\n"),
+    "a Markdown fence": f"```csv\n{table()}```\n",
+    "a household and a title": table(header=["household_id", "game-title", "Rating", "ts"]),
+    "quotes after a backslash": table(
+        ";", [*NAMES, "note"], row=lambda *cells: [*cells, r'"6\" tall; \"big\""']
+    ),
+    "JSON in a wrapper": json.dumps({"total": 3, "results": RECORDS}, indent=1),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
     "a JSON array": json.dumps(RECORDS, indent=1),
     "JSON with objects": "\n".join(json.dumps(r | {"user": {"id": r["user"]}}) for r in RECORDS),
@@ -133,6 +139,8 @@ MIDNIGHT = NOON - 12 * 3600
         ("Wed, 15 Jan 2020 12:00:00 GMT", NOON),
         ("Wed Jan 15 13:00:00 +0100 2020", NOON),
         ("15/01/2020, 14:00:00+02:00", NOON),
+        ("Wed Jan 15 2020 13:00:00 GMT+0100 (CET)", NOON),
+        ("15 Jan 2020 11:59:30.5 AM", NOON - 29.5),
         ("43845.5", NOON),
         ("2020-01-15", MIDNIGHT),
         ("20200115", MIDNIGHT),
@@ -168,3 +176,13 @@ def test_batches_hold_every_row_once_in_time_order(tmp_path):
     assert [len(batch["item"]) for batch in batches] == [300, 300, 300, 100]
     assert [t - NOON for batch in batches for t in batch["timestamp"]] == list(range(1000))
     assert all(batch["row"].tolist() == list(map(int, batch["item"])) for batch in batches)
+
+
+def test_date_in_three_columns_is_joined(tmp_path):
+    assert read(tmp_path, "user,item,day,month,year\na,b,15,1,2020\n").span[0] == MIDNIGHT
+    assert read(tmp_path, "user,item,hour,day,month,year\na,b,12,15,1,2020\n").span[0] == NOON
+
+
+def test_long_ids_beside_dates_are_items_and_a_column_of_zeros_is_no_rating(tmp_path):
+    data = read(tmp_path, "1,2020-01-15T12:00:00Z,214500001,0\n" * 3)
+    assert (data.frame()["item"][0], data.span[0], data.rated) == ("214500001", NOON, False)

@@ -1,12 +1,14 @@
 import hashlib
 import shutil
 import threading
+import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
 from stream_rec.replay.reader import read_items, read_ratings
+from stream_rec.replay.reader.options import Reading
 
 NAME = "ml-latest-small"
 
@@ -77,3 +79,66 @@ def test_folder_without_ratings_says_so(folder):
     (folder / "ratings.csv").unlink()
     with pytest.raises(ValueError, match=r"no file named u\.data or ratings"):
         read_ratings(folder)
+
+
+def test_inputs_are_the_files_that_will_be_read(folder):
+    assert set(Reading().inputs(folder)) == {folder / "ratings.csv", folder / "movies.csv"}
+    assert set(Reading().inputs(f"{folder}.zip")) == {folder.with_suffix(".zip")}
+
+
+def test_daily_files_are_read_as_one(tmp_path):
+    days = {
+        "log-2020-01-01.csv": "user,item,date\nann,tea,2020-01-01\n",
+        "log-2020-01-02.csv": "",
+        "log-2020-01-03.csv": "user,item,date\n",
+        "log-2020-01-04.csv": "item;date;user;rating\nmug;2020-01-04;bo;4\n",
+        "README.txt": "One file a day.",
+        "items.csv": "item,title\ntea,Tea\n",
+    }
+    for name, text in days.items():
+        (tmp_path / name).write_text(text)
+    for source in (tmp_path, tmp_path / "log-*"):
+        frame = read_ratings(source).frame()
+        assert (list(frame["user"]), list(frame["item"])) == (["ann", "bo"], ["tea", "mug"])
+        assert frame["rating"][1] == 4
+    (tmp_path / "log-2020-01-05.csv").write_text("user,sku,date\ncy,tea,2020-01-05\n")
+    with pytest.raises(ValueError, match=r"log-2020-01-05\.csv has other columns"):
+        read_ratings(tmp_path)
+
+
+def write_workbook(path, **sheets):
+    """The least that makes an .xlsx file."""
+
+    def cell(value):
+        is_text = isinstance(value, str)
+        return f'<c t="str"><v>{value}</v></c>' if is_text else f"<c><v>{value}</v></c>"
+
+    relation = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = '<Relationship Id="{0}" Type="' + relation + '/{1}" Target="{2}"/>'
+    with zipfile.ZipFile(path, "w") as book:
+        main = link.format("main", "officeDocument", "xl/workbook.xml")
+        book.writestr("_rels/.rels", f"<Relationships>{main}</Relationships>")
+        listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+        workbook = f'<workbook xmlns:r="{relation}"><sheets>{listed}</sheets></workbook>'
+        book.writestr("xl/workbook.xml", workbook)
+        links = "".join(link.format(n, "worksheet", f"worksheets/{n}.xml") for n in sheets)
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            sheet = f"<worksheet><sheetData>{data}</sheetData></worksheet>"
+            book.writestr(f"xl/worksheets/{name}.xml", sheet)
+
+
+def test_workbook_gives_its_sheets_of_events_and_its_catalogue(tmp_path, capsys):
+    header = ["Customer ID", "StockCode", "Rating", "Date"]
+    write_workbook(
+        path := tmp_path / "shop.xlsx",
+        Notes=[["Exported by hand"]],
+        May=[header, [17001, "007", 4.5, 43845.5], [17002, "008", 3, 43846]],
+        June=[header, [17001, "008", 2, 43900]],
+        Items=[["sku", "name"], ["007", "Thé, vert"]],
+    )
+    frame = read_ratings(path).frame()
+    assert [column[0] for column in frame.values()] == ["17001", "007", 4.5, 1_579_089_600, 0]
+    assert "3 events from shop.xlsx (sheet 'May', 'June')" in capsys.readouterr().err
+    assert read_items(path) == {"item": ["007"], "title": ["Thé, vert"]}
