@@ -57,7 +57,7 @@ class Assignment:
         held = broker.held(meta.topic)
         if not held.keys() >= partitions:
             raise ConnectionError(f"the topic {meta.topic} has lost partitions")
-        starts = offsets.starts(meta.topic, topic.id, held, heads)
+        starts = offsets.starts(meta.topic, topic, held, heads)
         for position in self._shard.positions.values():
             position.topic_id = topic.id
         # Readers have seen events up to here, and must not be shown anything older.
@@ -70,7 +70,7 @@ class Assignment:
         for partition in self._partitions:
             self._consumer.seek(partition, starts[partition.partition])
 
-        self._intake = Intake(broker.deployment, meta)
+        self._intake = Intake(broker, meta)
         self._meter = Meter(self._shard.model, store)
         self._blenders = blenders.Follower(self._shard.model, store)
         self._committer = Committer(self._shard, meta, own, store, broker, membership)

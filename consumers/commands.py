@@ -26,7 +26,7 @@ def consume(
         bool, typer.Option("--until-idle", help="Stop on catching up with the topic.")
     ] = False,
     skip_gap: Annotated[
-        bool, typer.Option("--skip-gap", help="Read on though the topic has lost records.")
+        bool, typer.Option("--skip-gap", help="Accept that the topic lacks records, and read on.")
     ] = False,
     partitions: Partitions = None,
 ) -> None:

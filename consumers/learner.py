@@ -17,17 +17,22 @@ from stream_rec.runtime.core import Core
 from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.kafka.marker import Marker
+from stream_rec.storage.outages import (
+    RETRY_SECONDS,
+    WORKER_TIMEOUT,
+    AccessDenied,
+    wait_for_services,
+)
 from stream_rec.storage.redis import meta as metas
 from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
-from . import offsets, saving
+from . import offsets, origin, saving
 from .assignment import Assignment
 from .membership import Membership
 
-PATIENCE = 30.0  # seconds for Kafka or Redis to answer
-RETRY_SECONDS = 1.0
 STANDBY_SECONDS = 2.0
 IDLE_CHECK_SECONDS = 0.1
 
@@ -40,10 +45,12 @@ class Learner:
     ) -> None:
         """`chosen` holds the settings that were asked for; stored ones supply the others."""
         self._deployment, self._chosen, self._partitions = deployment, chosen, partitions
-        self._store, self._broker = Store(deployment, PATIENCE), Broker(deployment, PATIENCE)
+        self._store = Store(deployment, WORKER_TIMEOUT)
+        self._broker = Broker(deployment, WORKER_TIMEOUT)
         self._stopping = threading.Event()
         self._idle_check_at = math.inf
         self._meta: Meta | None = None
+        self._marker: Marker | None = None
         self._has_served = False
 
     def stop(self) -> None:
@@ -51,42 +58,51 @@ class Learner:
         self._stopping.set()
 
     def run(self, until_idle: bool = False, skip_gap: bool = False) -> None:
-        """Services must answer at the start. Later, the learner waits for them."""
+        """Waits for a service that is down, at the start and later."""
         self._idle_check_at = 0.0 if until_idle else math.inf
         with closing(self._store), closing(self._broker):
-            meta = self.prepare()
-            if skip_gap:
-                offsets.skip_gap(self._store, self._broker, meta)
+            if not wait_for_services(lambda: self.prepare(skip_gap), self._stopping):
+                return
             with closing(Membership(self._broker)) as membership:
                 while not self._stopping.is_set():
                     try:
                         self._serve(membership)
+                    except AccessDenied:
+                        raise
                     except ConnectionError as error:
                         log.warning("standing down, to restore from the checkpoint: %s", error)
                         self._stopping.wait(RETRY_SECONDS)
 
-    def prepare(self) -> Meta:
+    def prepare(self, skip_gap: bool = False) -> Meta:
         """Check that the stored state fits, or begin one."""
-        refuse_eviction(self._store)
-        broker, before = self._broker, self._meta
-        stored = metas.read(self._store)
-        if stored is None:
-            if before:
-                log.warning("Redis no longer holds the state: rebuilding it from the topic")
-            model = Core(before.settings if before else Settings.of(**self._chosen))
-            topic = broker.ensure_topic(self._deployment.topic, self._partitions)
-            shards = before.shards if before else topic.partitions
-            stored = metas.create(self._store, saving.new_meta(broker, model, shards))
+        store, broker = self._store, self._broker
+        refuse_eviction(store)
+        stored = metas.read(store) or self._begin(skip_gap)
         self._check_fit(stored)
-        broker.ensure_topic(stored.topic, stored.shards)
-        broker.ensure_topic(self._deployment.dead_topic, keep={})
-        self._meta = stored
+        topic = broker.ensure_topic(stored.topic, stored.shards)
+        broker.ensure_topic(self._deployment.dead_topic)
+        if skip_gap:
+            offsets.skip_gap(store, broker, stored)
+        self._meta, self._marker = stored, origin.marker(store, stored, topic)
         return stored
+
+    def _begin(self, skip_gap: bool) -> Meta:
+        store, broker, before = self._store, self._broker, self._meta
+        model = Core(before.settings if before else Settings.of(**self._chosen))
+        topic = broker.ensure_topic(self._deployment.topic, self._partitions)
+        if not skip_gap:
+            origin.require_whole_topic(store, broker, self._marker)
+        if before:
+            log.warning("Redis no longer holds the state: rebuilding it from the topic")
+        origin.note_start(store, topic)
+        shards = before.shards if before else topic.partitions
+        return metas.create(store, saving.new_meta(broker, model, shards))
 
     def _serve(self, membership: Membership) -> None:
         partitions = membership.partitions
 
         def goes_on(idle: bool) -> bool:
+            membership.check()
             if idle:
                 self._stop_if_caught_up()
             return membership.partitions == partitions and not self._stopping.is_set()
@@ -97,6 +113,7 @@ class Learner:
             self._stand_by(goes_on)
             return
         meta = self.prepare()
+        membership.marker = self._marker
         if not self._still_holds(membership, partitions):
             self._stopping.wait(0.2)
             return

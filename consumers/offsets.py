@@ -4,39 +4,31 @@ import logging
 import uuid
 from contextlib import closing
 
-from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.kafka.broker import Broker, Offsets, Topic
 from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis import checkpoints
 from stream_rec.storage.redis.checkpoints import Checkpoint, Head, Position
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
-from . import saving
+from . import origin, saving
 from .exchange import Exchange
 from .intake import ANY_COPY
 
 WAY_ON = (
     "To keep the stored state and read on from the topic's oldest record, run `stream-rec consume "
-    "--skip-gap` once. To learn from the topic alone, choose another STREAM_REC_PREFIX."
+    "--skip-gap` once."
 )
 
 log = logging.getLogger(__name__)
 
 
-def starts(topic: str, topic_id: str, held: dict[int, range], heads: dict[int, Head]) -> Offsets:
+def starts(name: str, topic: Topic, held: dict[int, range], heads: dict[int, Head]) -> Offsets:
     """Raises `ValueError` rather than pass over a record."""
-    found = {}
     for partition, head in heads.items():
-        first = held[partition].start
-        if head.position is None and first:
-            log.warning(
-                "partition %d of %s no longer has offsets 0 to %d; learning from what is left",
-                *(partition, topic, first - 1),
-            )
-        elif head.position and (gap := _gap(head.position, topic_id, held[partition])):
-            raise ValueError(f"partition {partition} of {topic} {gap}. {WAY_ON}")
-        found[partition] = head.position.offset if head.position else first
-    return found
+        if gap := _gap(head.position, topic, held[partition]):
+            raise ValueError(f"partition {partition} of {name} {gap}. {WAY_ON}")
+    return {p: head.position.offset if head.position else 0 for p, head in heads.items()}
 
 
 def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
@@ -64,9 +56,10 @@ def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
     held = broker.held(meta.topic)
     own = [Checkpoint(store, partition) for partition in sorted(held)]
     heads = {each.partition: each.head().position for each in own}
-    gaps = {p: gap for p, at in heads.items() if at and (gap := _gap(at, topic.id, held[p]))}
+    gaps = {p: gap for p, at in heads.items() if (gap := _gap(at, topic, held[p]))}
     if not gaps:
         return
+    origin.note_gap(store)
     for checkpoint in own:
         checkpoint.claim(uuid.uuid4().hex)
     with closing(Exchange(broker, meta)) as exchange:
@@ -77,27 +70,26 @@ def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
             log.warning(
                 "partition %d of %s %s: passing over it", partition, meta.topic, gaps[partition]
             )
-            shard.applied[partition] = _move(position, topic.id, held[partition])
+            shard.applied[partition] = _move(position, topic, held[partition])
             own[partition].report({"marked": 0, "listed": position.offset})
             own[ITEM_SHARD].report({checkpoints.items_field(partition): position.offset})
     for partition, (rows, position) in saving.changed_rows(shard, meta).items():
         own[partition].save(rows, position)
 
 
-def _gap(position: Position, topic_id: str, held: range) -> str | None:
-    if position.offset and position.topic_id != topic_id:
-        return f"was deleted and created again after offset {position.offset}"
-    if position.offset < held.start:
-        return (
-            f"no longer has offsets {position.offset} to {held.start - 1}, which were never learned"
-        )
-    if position.offset > held.stop:
-        return f"ends at offset {held.stop}, though {position.offset} records were learned from it"
+def _gap(position: Position | None, topic: Topic, held: range) -> str | None:
+    offset = position.offset if position else 0
+    if position and offset and not topic.may_have_id(position.topic_id):
+        return f"was deleted and created again after offset {offset}"
+    if offset < held.start:
+        return f"no longer has offsets {offset} to {held.start - 1}, which were never learned"
+    if offset > held.stop:
+        return f"ends at offset {held.stop}, though {offset} records were learned from it"
     return None
 
 
-def _move(position: Position, topic_id: str, held: range) -> int:
-    shortened = position.topic_id == topic_id and position.offset > held.stop
+def _move(position: Position, topic: Topic, held: range) -> int:
+    shortened = topic.may_have_id(position.topic_id) and position.offset > held.stop
     position.offset = held.stop if shortened else held.start
-    position.topic_id, position.sent = topic_id, {}
+    position.topic_id, position.sent = topic.id, {}
     return position.offset

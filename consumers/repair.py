@@ -9,10 +9,8 @@ nodes are no longer the same, all that the records since then name is published 
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-
-from kafka import TopicPartition
+from collections.abc import Iterable
+from contextlib import suppress
 
 from stream_rec.events import schema
 from stream_rec.events.checks import Id
@@ -47,7 +45,8 @@ class Repairer:
             elif head.nodes != self._nodes:
                 log.warning("publishing partition %d again from offset %d", partition, head.settled)
                 doubtful = range(head.settled, starts[partition])
-                self._publisher.redo(*_named(_read(broker, partition, doubtful), partition, meta))
+                records = (record.value for record in broker.records(partition, doubtful))
+                self._publisher.redo(*_named(records, partition, meta))
 
     def tend(self) -> None:
         now = time.monotonic()
@@ -78,17 +77,3 @@ def _named(records: Iterable[bytes], partition: int, meta: Meta) -> tuple[set[Id
                 found, id = (items, event.item) if event.user is None else (users, event.user)
                 found.add(id)
     return users, items
-
-
-def _read(broker: Broker, partition: int, offsets: range) -> Iterator[bytes]:
-    """Those of the records that the topic still has."""
-    source = TopicPartition(broker.deployment.topic, partition)
-    reached = max(offsets.start, broker.held(source.topic)[partition].start)
-    with closing(broker.consumer()) as consumer, broker.reaching():
-        consumer.assign([source])
-        consumer.seek(source, reached)
-        while reached < offsets.stop:
-            records = consumer.poll(1000 * broker.patience).get(source, ())
-            yield from (record.value for record in records if record.offset in offsets)
-            if reached == (reached := consumer.position(source)):
-                raise ConnectionError(f"the topic {source.topic} does not answer")

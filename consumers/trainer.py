@@ -13,13 +13,13 @@ from stream_rec.ranking.versions import GROWTH
 from stream_rec.runtime.core import Core
 from stream_rec.runtime.status import Window
 from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.outages import WORKER_TIMEOUT, wait_for_services
 from stream_rec.storage.redis import activity, meta, training
 from stream_rec.storage.redis.connection import Store
 
 from . import blenders
 
 LOOK_SECONDS = 2.0
-PATIENCE = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Drift:
 
 class Trainer:
     def __init__(self, deployment: Deployment) -> None:
-        self.store = Store(deployment, PATIENCE)
+        self.store = Store(deployment, WORKER_TIMEOUT)
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -59,7 +59,7 @@ class Trainer:
         trained_at = time.monotonic()
         trained_on: tuple[int, bytes | None] = (0, None)
         with closing(self.store):
-            self.store.call("EXISTS", self.store.keys.meta)  # Redis must answer at the start
+            wait_for_services(lambda: meta.read(self.store), self._stopping)
             log.info("training every %g s, and sooner when live recall falls", every)
             while not self._stopping.is_set():
                 try:

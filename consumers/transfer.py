@@ -15,14 +15,15 @@ from stream_rec.storage import model_file
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.kafka.producer import ITEM_SHARD
+from stream_rec.storage.outages import WORKER_TIMEOUT
 from stream_rec.storage.redis import lists, training
 from stream_rec.storage.redis import meta as metas
 from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
 from stream_rec.storage.redis.connection import Store
 
-from . import blenders, saving
+from . import blenders, origin, saving
 from .exchange import Exchange
-from .learner import PATIENCE, refuse_eviction
+from .learner import refuse_eviction
 from .publisher import Publisher
 from .shard import Shard
 
@@ -52,7 +53,7 @@ class Progress(msgspec.Struct):
 
 def exported(deployment: Deployment) -> Recommender:
     """Every partition's checkpoint as one model. Learners may go on running."""
-    with closing(Store(deployment, PATIENCE)) as store, closing(Broker(deployment)) as broker:
+    with closing(Store(deployment, WORKER_TIMEOUT)) as store, closing(Broker(deployment)) as broker:
         meta = metas.require(store)
         shard = _read(store, broker, meta)
         blenders.Follower(shard.model, store)
@@ -67,7 +68,7 @@ def exported(deployment: Deployment) -> Recommender:
 def import_file(deployment: Deployment, path: Path, partitions: int | None = None) -> Core:
     """The state counts only once its meta is written, which comes last."""
     model = model_file.load(path)
-    with closing(Store(deployment, PATIENCE)) as store, closing(Broker(deployment)) as broker:
+    with closing(Store(deployment, WORKER_TIMEOUT)) as store, closing(Broker(deployment)) as broker:
         refuse_eviction(store)
         if metas.read(store):
             raise ValueError(
@@ -81,6 +82,7 @@ def import_file(deployment: Deployment, path: Path, partitions: int | None = Non
         with closing(Exchange(broker, meta)) as exchange:
             exchange.offset = meta.first_step
             _write(store, meta, Shard(model, progress.positions, progress.applied, exchange))
+        origin.note_import(store, broker, meta, progress.applied)
         if metas.create(store, meta).stamp != meta.stamp:
             raise ValueError("a learner began a state under this prefix during the import")
     return model

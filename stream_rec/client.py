@@ -23,6 +23,7 @@ from stream_rec.state.cells import to_rating
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka import producer
 from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.kafka.writer import Writer
 from stream_rec.storage.redis import activity, checkpoints, histories, meta
 from stream_rec.storage.redis.connection import Store, until
 from stream_rec.storage.redis.reader import ListRequest, Reader
@@ -55,9 +56,9 @@ class Client(Verbs):
         self.timeout = timeout
         self._broker, self._store = Broker(self.deployment), Store(self.deployment)
         self._reader = Reader(self._store)
+        self._writer = Writer(self._broker, self._store)
         self._meta: meta.Meta | None = None
         self._meta_read_at = -math.inf
-        self._partitions = 0
         self._unreflected: Offsets = {}
         self._lock = threading.Lock()
 
@@ -74,16 +75,11 @@ class Client(Verbs):
     @property
     def settings(self) -> Settings:  # type: ignore[override]
         """The learner's; until one has started, the environment's."""
-        stored = self._stored()
-        return stored.settings if stored else Settings.of()
+        return self._writer.settings
 
     def apply(self, events: Iterable[Event]) -> str:
         """Return, once Kafka holds the events, a token for `wait`."""
-        stored = self._stored()
-        shards = stored.shards if stored else None
-        if not self._partitions:
-            self._partitions = self._broker.ensure_topic(self.deployment.topic, shards).partitions
-        reached = producer.produce(self._broker, events, shards or self._partitions)
+        reached = self._writer.write(events)
         with self._lock:
             before = self._unreflected
             self._unreflected = before | {p: max(at, before.get(p, 0)) for p, at in reached.items()}

@@ -53,14 +53,6 @@ def test_records_lost_to_retention_stop_the_learner_until_it_is_told(deployment,
     streams.assert_identical(deployment, EVENTS[:200] + EVENTS[400:])
 
 
-def test_a_new_state_says_what_the_topic_no_longer_has(deployment, connect, admin, caplog):
-    connect().apply(EVENTS)
-    admin.delete_records({TopicPartition(deployment.topic, 0): 400})
-    catch_up(deployment)
-    assert "no longer has offsets 0 to 399" in caplog.text
-    streams.assert_identical(deployment, EVENTS[400:])
-
-
 def test_a_topic_that_is_made_anew_stops_a_running_learner(deployment, learner, connect, admin):
     client = connect()
     client.apply(EVENTS[:100])

@@ -14,6 +14,7 @@ from stream_rec.consumers.intake import Intake
 from stream_rec.events import schema
 from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.redis.checkpoints import Position
 
 UNUSABLE = [
@@ -98,7 +99,8 @@ FIELDS = st.sampled_from(["user", "item", "rating", "timestamp", "type", "title"
 @given(st.dictionaries(FIELDS, VALUES, max_size=2))
 def test_the_quick_way_in_agrees_with_the_checks(changed):
     value = rating(**{"item": "heat", "timestamp": 1} | changed)
-    intake = Intake(Deployment(), SimpleNamespace(shards=1, lineage="", settings=Settings.of()))
+    meta = SimpleNamespace(shards=1, lineage="", settings=Settings.of())
+    intake = Intake(Broker(Deployment()), meta)
     record = SimpleNamespace(value=value, headers=[], partition=0, offset=0, timestamp=2000)
     taken = intake.read(0, [record], 1, Position("", "", 0)).events
     try:

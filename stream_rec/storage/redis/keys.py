@@ -21,6 +21,8 @@ class Keys:
         self.prefix = prefix
         self.meta = f"{prefix}:meta"
         self.nodes = f"{prefix}:nodes"
+        self.lease = f"{prefix}:lease"
+        self.replayable = f"{prefix}:replayable"
         self.trending = f"{prefix}:trending"
         self.hidden = f"{prefix}:hidden"
         self.items = f"{prefix}:items"
