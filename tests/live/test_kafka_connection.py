@@ -61,7 +61,7 @@ def write(deployment, events=(RATING,), **options):
 def test_a_wrong_password_is_named_as_the_cause_and_leaves_no_thread(logged_in):
     wrong, threads = logged_in("admin", "Zecret"), set(threading.enumerate())
     for use in (write, catch_up):
-        with pytest.raises(AccessDenied, match=r"login.*Invalid username or password") as caught:
+        with pytest.raises(AccessDenied, match=r"refuses the login.*username.*password") as caught:
             use(wrong)
         assert "Zecret" not in str(caught.value)
     eventually(lambda: set(threading.enumerate()) <= threads, 10)

@@ -58,8 +58,18 @@ class Connections(KafkaConnectionManager):
         connection = super().get_connection(node_id, *arguments, **options)
         if self._latest.get(node_id) is not connection:
             self._latest[node_id] = connection
-            connection.close_future.add_errback(lambda error: setattr(self, "failure", error))
+            connection.close_future.add_errback(self._note, connection, self.broker_version_data)
         return connection
+
+    def _note(self, connection: Any, known_versions: object, error: Exception) -> None:
+        """A refusal that arrives together with the end of the connection is never read."""
+        greeted = connection.broker_version_data is not known_versions
+        in_login = greeted and connection.sasl_enabled and connection.init_future.failed()
+        if in_login and isinstance(error, errors.KafkaConnectionError):
+            error = errors.SaslAuthenticationFailedError(
+                "SASL authentication failed: check the username and password"
+            )
+        self.failure = error
 
 
 class Producer(KafkaProducer):
