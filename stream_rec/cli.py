@@ -17,6 +17,7 @@ COMMANDS = {
     "results": ("stream_rec.commands.results:results", "Show clicks and purchases by variant."),
     "export": ("stream_rec.consumers.commands:export", "Write the state in Redis to a file."),
     "import": ("stream_rec.consumers.commands:import_", "Load a model file into Redis."),
+    "rebuild": ("stream_rec.commands.rebuild:rebuild", "Learn the stored histories again."),
     "serve": ("stream_rec.serve.command:serve", "Serve the HTTP API and the dashboard."),
     "experiment": ("stream_rec.replay.experiment.command:experiment", "Compare methods offline."),
 }

@@ -180,9 +180,9 @@ class Verbs(Reads):
         """Take back a rating. A view of the item stays."""
         self._write([Event(user, item, timestamp=timestamp, type="unrate")])
 
-    def forget(self, user: Id) -> None:
-        """Erase a user. What they added to the items' totals stays."""
-        self._write([Event(user, type="forget")])
+    def forget(self, user: Id, timestamp: Any = None) -> None:
+        """Erase a user's events up to a time, or now, also those that have yet to arrive."""
+        self._write([Event(user, timestamp=timestamp, type="forget")])
 
     def set_item(
         self,

@@ -84,8 +84,9 @@ class HttpVerbs(Verbs):
     def learn_many(self, frame):
         self.apply(frames.ratings(frame, self.settings.scale).events())
 
-    def forget(self, user):
-        self.token = self._call("DELETE", f"/users/{segment(user)}")["token"]
+    def forget(self, user, timestamp=None):
+        query = "" if timestamp is None else f"?timestamp={timestamp}"
+        self.token = self._call("DELETE", f"/users/{segment(user)}{query}")["token"]
 
     def page(self, request):
         query = msgspec.to_builtins(request)

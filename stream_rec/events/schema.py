@@ -68,7 +68,7 @@ TYPES = {
         ("rating", "kind", "timestamp", "placement", "variant"),
     ),
     "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
-    "forget": Type("Erases a user.", ("user",)),
+    "forget": Type("Erases a user's events up to its time.", ("user",), ("timestamp",)),
     "item": Type(
         "Describes an item.",
         ("item",),

@@ -18,6 +18,7 @@ from stream_rec.results.totals import Counted
 from stream_rec.settings import Settings
 from stream_rec.state.catalogue import Catalogue
 from stream_rec.state.cells import to_stars
+from stream_rec.state.erasures import Erasures
 from stream_rec.state.history import CHUNK, STEP, History
 from stream_rec.state.state import State
 from stream_rec.state.tables import Fixed
@@ -38,6 +39,7 @@ class Engine:
         self._due = self.state.add(fits.DUE, Fixed("stream", fits.SCHEDULE))
         self._due.fitted = True
         self.catalogue = Catalogue(self.state)
+        self.erasures = Erasures(self.state)
         self.ledger = Ledger(self.state, settings)
         self.liked_from = float(np.float32(to_stars(settings.liked_from, settings.scale)))
         context = Context(
@@ -85,6 +87,8 @@ class Engine:
         self.changes += 1
         if isinstance(content, Erasure):
             self.window.erase(content.pseudonym, math.inf if content.time is None else content.time)
+            if content.time is not None:
+                self.erasures.add(content.pseudonym, content.time)
             return
         event = content.event
         row = self.state.items.add(event.item)

@@ -45,6 +45,19 @@ class Ledger:
         self._totals.put(0, self.totals)
         self.totals.add(change)
 
+    def touches(self, row: int) -> list[Touch]:
+        participant = (
+            _decode(stored) if (stored := self._participants.values[row]) else Participant()
+        )
+        return [*participant.earlier.values(), *participant.touches]
+
+    def restart(self, row: int, touches: list[Touch]) -> None:
+        """Give a cleared row the touches that outlive an erasure. The totals have them already."""
+        participant = Participant()
+        for touch in touches:
+            participant.count(touch)
+        self._participants.put(row, _encode(participant) if touches else None)
+
     def _touch(self, event: Event) -> Touch:
         if event.type == "shown":
             variant = event.variant or variant_of(event.user, self._settings.control)

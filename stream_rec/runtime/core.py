@@ -9,13 +9,13 @@ import numpy as np
 
 from stream_rec.events import Event, frames
 from stream_rec.models.engine import Engine
-from stream_rec.models.updates import TAUGHT, Description, Erasure
+from stream_rec.models.updates import TAUGHT, Description
 from stream_rec.ranking.examples import Examples
 from stream_rec.ranking.ranker import Ranker
+from stream_rec.runtime import erasure
 from stream_rec.settings import Settings
 from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
 from stream_rec.state.history import EVENT, as_events
-from stream_rec.state.vocabulary import UNKNOWN, pseudonym
 
 INTERACTIONS = ("rating", "unrate", "shown")  # the types of event that are learned in batches
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
@@ -45,12 +45,14 @@ class Core:
         for interactions, run in groupby(event.type in INTERACTIONS for event in events):
             part = slice(start, start := start + len(list(run)))
             if interactions:
-                self._apply_interactions(events[part], offsets[part], backlog)
+                kept = erasure.unerased(self.engine.erasures, events[part], offsets[part])
+                self._apply_interactions(*kept, backlog)
             else:
                 for event, offset in zip(events[part], offsets[part], strict=True):
                     self._apply_other(event, offset)
 
     def learn_columns(self, ratings: frames.Ratings) -> None:
+        ratings = erasure.unerased_columns(self.engine.erasures, ratings)
         users, items = self.state.users, self.state.items
         user_rows, item_rows = users.add_all(*ratings.users), items.add_all(*ratings.items)
         for start in range(0, len(ratings.times), SLICE):
@@ -61,7 +63,7 @@ class Core:
             if ratings.kinds:
                 codes = np.array(list(map(self.engine.history.kinds.add, ratings.kinds.distinct)))
                 events["kind"] = codes[ratings.kinds.codes[part]]
-            self._learn(events, backlog=len(ratings.times) - start - len(events))
+            self.learn(events, backlog=len(ratings.times) - start - len(events))
 
     def _apply_interactions(
         self, events: Sequence[Event], offsets: Sequence[int], backlog: int | None
@@ -73,7 +75,7 @@ class Core:
                 self.state.users.add(event.user)
             kept = [event.type != "shown" for event in events]
             taught = list(compress(events, kept)), list(compress(offsets, kept))
-        self._learn(self._rows(*taught), backlog)
+        self.learn(self._rows(*taught), backlog)
         for event, offset in zip(events, offsets, strict=True):
             if event.placement and (change := self.engine.ledger.count(event)) and offset != TAUGHT:
                 self.engine.change(change, offset)
@@ -95,7 +97,8 @@ class Core:
         ]
         return np.array(rows, EVENT)
 
-    def _learn(self, events: np.ndarray, backlog: int | None) -> None:
+    def learn(self, events: np.ndarray, backlog: int | None) -> None:
+        """Learn `history.EVENT` records, whose ids have their rows."""
         if self.settings.blend and backlog is not None:
             self.examples.learn(events, backlog)
         else:
@@ -105,9 +108,5 @@ class Core:
         if event.type == "item":
             if offset != TAUGHT:
                 self.engine.change(Description(event), offset)
-            return
-        if offset != TAUGHT:
-            self.engine.change(Erasure(pseudonym(event.user), None), offset)
-        if (user := self.state.users.find(event.user)) != UNKNOWN:
-            self.examples.forget(user)
-            self.engine.forget(user)
+        else:
+            erasure.erase(self.engine, self.examples, event, offset)

@@ -27,7 +27,7 @@ WAIT = {
     "timeout": options.number("timeout", LONGEST_WAIT, "Seconds to wait for that."),
 }
 DEFAULTS = {"timeout": USUAL_WAIT}
-NOTHING, ONLY_ID, ONLY_WAIT = Parameters({}), Parameters(ID), Parameters(WAIT, DEFAULTS)
+NOTHING, ONLY_WAIT = Parameters({}), Parameters(WAIT, DEFAULTS)
 TOP = Parameters(options.OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
 VISITOR_TOP = Parameters(options.OPTIONS | WAIT, DEFAULTS | {"n": 10})
 SIMILAR = Parameters(options.SIMILAR_OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
@@ -35,6 +35,9 @@ PREDICT = Parameters(
     {"item": Option(partial(checks.check_id, "item"), str, "The item to rate.")} | WAIT | ID,
     DEFAULTS,
     required=("item",),
+)
+ERASE = Parameters(
+    {"timestamp": Option(checks.check_time, float, "Unix time or ISO 8601; by default, now.")} | ID
 )
 RANK = Parameters(WAIT | ID, DEFAULTS)
 HISTORY = Parameters(
@@ -145,10 +148,11 @@ async def catalogue(request: Request) -> answers.Catalogue:
     return answers.Catalogue(entries, fresh)
 
 
-@delete("/users/{user:str}", status_code=202, opt=ONLY_ID.in_query())
+@delete("/users/{user:str}", status_code=202, opt=ERASE.in_query())
 async def erase(request: Request) -> answers.Accepted:
-    """Erase a user. What they added to the items' totals stays."""
-    event = Event(_path_id(request, "user", ONLY_ID.read(request)), type="forget")
+    """Erase a user's events up to a time, also those that have yet to arrive."""
+    given = ERASE.read(request)
+    event = Event(_path_id(request, "user", given), type="forget", **given)
     return answers.Accepted(1, await backend_of(request).write([event]))
 
 

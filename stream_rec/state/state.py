@@ -14,7 +14,10 @@ class State:
     def __init__(self) -> None:
         self.users, self.items = Vocabulary("user"), Vocabulary("item")
         self.sequences = Vocabulary("sequence")  # of the window, by pseudonym
-        self._vocabularies = {"user": self.users, "item": self.items, "sequence": self.sequences}
+        self.erased = Vocabulary("erasure")  # users, by pseudonym
+        self._vocabularies = {
+            v.owner: v for v in (self.users, self.items, self.sequences, self.erased)
+        }
         self.tables: dict[str, Table] = {}
         for owner, vocabulary in self._vocabularies.items():
             self.tables[f"ids.{owner}s"] = vocabulary
@@ -30,6 +33,10 @@ class State:
     def count(self, owner: Owner) -> int:
         return 1 if owner == "stream" else self._vocabularies[owner].count
 
+    def dump(self, name: str) -> Packed:
+        table = self.tables[name]
+        return table.dump(np.arange(self.count(table.owner)))
+
     def restore(self, name: str, rows: np.ndarray, packed: Packed) -> None:
         """Put dumped rows back at these row numbers; tables and rows may come in any order."""
         table = self.tables[name]
@@ -44,9 +51,9 @@ class State:
     def mark(self, steps: np.ndarray) -> None:
         """Any table may have changed in the rows of these steps' users, items and sequences."""
         if self.users.tracking:
-            for owner, vocabulary in self._vocabularies.items():
+            for vocabulary in (self.users, self.items, self.sequences):
                 for table in vocabulary.tables[1:]:
-                    table.mark(steps[owner])
+                    table.mark(steps[vocabulary.owner])
 
     def take_changes(self, name: str) -> np.ndarray:
         """The rows of a table that have changed since the last call. A stream's always has."""

@@ -5,7 +5,7 @@ Growth, dirty rows, the model file, checkpoints and erasure are written against 
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_rec.kernels.jit import chance, kernel
 
-Owner = Literal["user", "item", "sequence", "stream"]
+Owner = Literal["user", "item", "sequence", "erasure", "stream"]
 
 
 class Packed(NamedTuple):
@@ -27,6 +27,11 @@ class Packed(NamedTuple):
     def join(cls, rows: Sequence[bytes]) -> "Packed":
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         return cls(lengths, np.frombuffer(bytearray().join(rows), np.uint8))
+
+    @classmethod
+    def stored(cls, arrays: Mapping[str, np.ndarray], table: str) -> "Packed":
+        """A table's rows among the arrays of a model file."""
+        return cls(arrays[f"tables/{table}/lengths"], arrays[f"tables/{table}/data"])
 
     def split(self) -> Iterator[bytes]:
         data, ends = self.data.data, np.cumsum(self.lengths).tolist()

@@ -1,18 +1,20 @@
 """A data folder: a snapshot of the model, and a journal of the events since."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 import msgspec
 
 from stream_rec.recommender import Recommender
+from stream_rec.runtime.rebuild import rebuild
 from stream_rec.storage import model_file
 from stream_rec.storage.journal import Journal
 from stream_rec.storage.model_file import NewerFormat
 
-FORMAT = 1
+FORMAT = 2
 SNAPSHOT = "model.rec"
 
 
@@ -26,9 +28,18 @@ class Notes(msgspec.Struct):
 
 
 class Folder:
-    """Locked from here until `close`. `new_model` is called only if the folder has no model."""
+    """Locked from here until `close`. `new_model` is called only if the folder has no model.
 
-    def __init__(self, path: Path, new_model: Callable[[], Recommender]) -> None:
+    With `chosen` settings, even none, the histories are learned again.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        new_model: Callable[[], Recommender] = Recommender,
+        chosen: Mapping[str, Any] | None = None,
+        skip_damage: bool = False,
+    ) -> None:
         if path.is_file():
             raise ValueError(f"{path} is a file, not a data folder; a saved model goes in --model")
         path.mkdir(0o700, parents=True, exist_ok=True)
@@ -39,7 +50,8 @@ class Folder:
         except filelock.Timeout:
             raise OSError(f"{path} is in use by another stream-rec server") from None
         try:
-            self._open(new_model)
+            self._open(new_model, chosen)
+            self._catch_up(chosen is not None, skip_damage)
         except BaseException:
             self.close()
             raise
@@ -56,11 +68,11 @@ class Folder:
     def close(self) -> None:
         self._lock.release()
 
-    def _open(self, new_model: Callable[[], Recommender]) -> None:
+    def _open(self, new_model: Callable[[], Recommender], chosen: Mapping[str, Any] | None) -> None:
         for draft in self.path.glob(f".{SNAPSHOT}.*"):  # of a save that was cut short
             draft.unlink()
         if (self.path / SNAPSHOT).exists():
-            self.core = model_file.load(self.path / SNAPSHOT)
+            self.core = model_file.load(self.path / SNAPSHOT, chosen)
             self.notes = self._stored_notes()
         elif self.journal.start:
             raise ValueError(f"{self.path} has a journal, but its {SNAPSHOT} is missing")
@@ -70,9 +82,21 @@ class Folder:
             self.notes = Notes(earlier=self.core.engine.history.steps)
             self.date_blenders()
             self.save()
-        for events in self.journal.recover(self.notes.position):
+
+    def _catch_up(self, rebuilding: bool, skip_damage: bool) -> None:
+        """What was learned again replaces the snapshot in one step, once it holds the journal."""
+        journal, notes = self.journal, self.notes
+        for events in (journal.salvage if skip_damage else journal.recover)(notes.position):
             self.core.apply(events, backlog=None)
-        self.notes.position = self.journal.end
+        if rebuilding and journal.end > notes.position:
+            self.core = rebuild(self.core, self.core.settings)
+        notes.position = journal.end
+        if rebuilding or not model_file.is_current(self.path / SNAPSHOT, self.core):
+            notes.format, notes.trained_at = FORMAT, {}
+            self.date_blenders()
+            self.save()
+        if skip_damage:
+            journal.replace()
 
     def _stored_notes(self) -> Notes:
         if not (stored := self.core.extras.get("folder")):

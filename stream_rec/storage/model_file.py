@@ -10,15 +10,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import msgspec
 import numpy as np
 
+from stream_rec.events.checks import InvalidField
+from stream_rec.runtime import rebuild
 from stream_rec.runtime.core import Core
-from stream_rec.settings import Settings, stored
+from stream_rec.runtime.rebuild import FORMAT
 from stream_rec.state.state import State
-from stream_rec.state.tables import Packed
 
-FORMAT = 1
 HEADER = "stream-rec.json"
 DAMAGE = (
     zipfile.BadZipFile,
@@ -53,24 +52,29 @@ def save(core: Core, path: str | Path) -> None:
     sync_folder(path.parent)
 
 
-def load(path: str | Path) -> Core:
+def load(path: str | Path, chosen: Mapping[str, Any] | None = None) -> Core:
+    """With `chosen` settings, even none, its histories are learned again."""
     with Path(path).open("rb") as file:
-        return read(file, str(path))
+        return read(file, str(path), chosen)
+
+
+def is_current(path: Path, core: Core) -> bool:
+    """Whether the file gave this core as it was stored, with nothing learned again."""
+    with zipfile.ZipFile(path) as archive:
+        return rebuild.fits(json.loads(archive.read(HEADER)), core)
 
 
 def write(core: Core, file: BinaryIO) -> None:
     """The same state always gives the same bytes."""
-    settings, tables = msgspec.to_builtins(core.settings), layouts(core.state)
-    header = {"format": FORMAT, "settings": settings, "tables": tables, "extras": core.extras}
     arrays = chain(dump_tables(core.state), core.examples.dump(), core.ranker.versions.dump())
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header))
+        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(rebuild.header_of(core)))
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(file: BinaryIO, name: str) -> Core:
+def read(file: BinaryIO, name: str, chosen: Mapping[str, Any] | None = None) -> Core:
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             header = json.loads(bytes(arrays[HEADER]))
@@ -79,22 +83,11 @@ def read(file: BinaryIO, name: str) -> Core:
                     f"{name} has format {header['format']}, and this release reads up to "
                     f"{FORMAT}: upgrade stream-rec"
                 )
-            return restore(header, arrays)
-    except NewerFormat:
+            return rebuild.restore(header, arrays, chosen=chosen)
+    except (NewerFormat, InvalidField):
         raise
     except DAMAGE as error:
         raise ValueError(f"{name} cannot be read as a stream-rec model: {error}") from error
-
-
-def restore(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Core:
-    core = Core(Settings.of(**stored(header["settings"])))
-    if header["tables"] != layouts(core.state):
-        raise ValueError("its tables are not those of the models that it names")
-    restore_tables(core.state, arrays)
-    core.examples.restore(arrays)
-    core.ranker.versions.restore(arrays)
-    core.extras = header["extras"]
-    return core
 
 
 def layouts(state: State) -> dict[str, str]:
@@ -102,16 +95,10 @@ def layouts(state: State) -> dict[str, str]:
 
 
 def dump_tables(state: State) -> Arrays:
-    for name, table in state.tables.items():
-        packed = table.dump(np.arange(state.count(table.owner)))
+    for name in state.tables:
+        packed = state.dump(name)
         yield f"tables/{name}/lengths", packed.lengths
         yield f"tables/{name}/data", packed.data
-
-
-def restore_tables(state: State, arrays: Mapping[str, np.ndarray]) -> None:
-    for name in state.tables:
-        packed = Packed(arrays[f"tables/{name}/lengths"], arrays[f"tables/{name}/data"])
-        state.restore(name, np.arange(len(packed.lengths)), packed)
 
 
 def sync_folder(folder: Path) -> None:

@@ -104,10 +104,6 @@ class Plain:
     def unrate(self, user, item, timestamp):
         self._stands(user, item, None, timestamp)
 
-    def forget(self, user):
-        self.latest = {pair: said for pair, said in self.latest.items() if pair[0] != user}
-        self.viewed = {pair for pair in self.viewed if pair[0] != user}
-
     def set_item(self, item, title, categories, hidden):
         self.listed.add(item)
         self.hidden = self.hidden | {item} if hidden else self.hidden - {item}
@@ -130,7 +126,6 @@ def random_call(rng, users):
         ("learn_one", user, item, None, when): 5,
         ("unrate", user, item, when): 8,
         ("set_item", item, None, None, rng.random() < 0.4): 2,
-        ("forget", user): 0.5,
     }
     return rng.choices(list(calls), list(calls.values()))[0]
 

@@ -22,7 +22,7 @@ def mixed(count, users=60, items=80, seed=0):
             Event(user, item, draw.randint(1, 5), when),
             Event(user, item, None, when),
             Event(user, item, None, when, "unrate"),
-            Event(user, type="forget"),
+            Event(user, None, None, when, "forget"),
             Event(item=item, type="item", categories=[draw.choice("abc")], hidden=at % 5 == 0),
         ]
         events.append(checked(draw.choices(kinds, [85, 8, 5, 0.3, 1])[0], (0, 5)))

@@ -200,7 +200,7 @@ def test_what_a_restarted_node_lost_is_published_again(
     deployment = new_deployment(**require(nodes.running()))
     events = [*streams.mixed(400), Event(item=3, type="item", categories=["a"], hidden=False)]
     events += [Event(item=4, type="item", categories=["a"], hidden=False)]
-    lost = [Event("u1", type="forget"), Event("u2", 79, 5, 1_700_000_000)]
+    lost = [Event("u1", None, None, 1_700_000_000, "forget"), Event("u2", 79, 5, 1_700_000_000)]
     lost += [Event(item=3, type="item", hidden=True), Event(item=4, type="item", categories=["b"])]
     with Client(*deployment[:4]) as client, closing(Store(deployment)) as store:
         keys, learner = store.keys, InThread(Learner(deployment, {}))

@@ -184,5 +184,5 @@ def test_a_folder_from_a_newer_release_is_refused_by_name(tmp_path):
     with closing(folders.Folder(tmp_path, Recommender)) as folder:
         folder.notes.format += 1
         folder.save()
-    with pytest.raises(ValueError, match=r"has format 2, .* upgrade stream-rec"):
+    with pytest.raises(ValueError, match=r"has format 3, .* upgrade stream-rec"):
         folders.Folder(tmp_path, None)

@@ -1,0 +1,70 @@
+"""Erasing a user's events up to a time, and dropping those that arrive afterwards."""
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from stream_rec.events import Event
+from stream_rec.events.frames import Ids, Ratings
+from stream_rec.models.engine import Engine
+from stream_rec.models.updates import TAUGHT, Erasure
+from stream_rec.ranking.examples import Examples
+from stream_rec.state.erasures import Erasures
+from stream_rec.state.vocabulary import UNKNOWN, pseudonym
+
+
+def erase(engine: Engine, examples: Examples, forget: Event, offset: int) -> None:
+    """The user's rows are cleared, and their later events are learned again on the user side.
+
+    Only a journal of format 1 holds a `forget` with no time. It erases all that came before it.
+    """
+    if offset != TAUGHT:
+        engine.change(Erasure(pseudonym(forget.user), forget.timestamp), offset)
+    users, until = engine.state.users, math.inf if forget.timestamp is None else forget.timestamp
+    if (row := users.find(forget.user)) == UNKNOWN:
+        return
+    id, events, touches = (
+        users.values[row],
+        engine.history.events([row]),
+        engine.ledger.touches(row),
+    )
+    later_events = events[events["time"] > until]
+    later_touches = [touch for touch in touches if touch.timestamp > until]
+    kept = len(later_events) + len(later_touches)
+    if kept and kept == len(events) + len(touches):
+        return
+    examples.forget(row)
+    engine.forget(row)
+    if kept:
+        later_events["user"], later_events["offset"] = (row := users.add(id)), TAUGHT
+        engine.learn(later_events)
+        engine.ledger.restart(row, later_touches)
+
+
+def unerased(
+    erasures: Erasures, events: Sequence[Event], offsets: Sequence[int]
+) -> tuple[Sequence[Event], Sequence[int]]:
+    latest, until = erasures.latest, erasures.until
+    kept = [event.timestamp > latest or event.timestamp > until(event.user) for event in events]
+    if all(kept):
+        return events, offsets
+    return list(compress(events, kept)), list(compress(offsets, kept))
+
+
+def unerased_columns(erasures: Erasures, ratings: Ratings) -> Ratings:
+    if not len(ratings.times) or ratings.times.min() > erasures.latest:
+        return ratings
+    until = np.array(list(map(erasures.until, ratings.users.distinct)))
+    kept = ratings.times > until[ratings.users.codes]
+    return ratings if kept.all() else Ratings(*(_only(column, kept) for column in ratings))
+
+
+def _only(column: Any, kept: np.ndarray) -> Any:
+    """An id that no kept row names is left out, so that it gets no row."""
+    if not isinstance(column, Ids):
+        return None if column is None else column[kept]
+    used, codes = np.unique(column.codes[kept], return_inverse=True)
+    return Ids([column.distinct[code] for code in used.tolist()], codes)
