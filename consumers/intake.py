@@ -1,7 +1,5 @@
 """From Kafka records to checked events. The rest are dead-lettered, or sent to their partition."""
 
-import hashlib
-import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_rec.events import Event, checks, limits, schema
-from stream_rec.events.checks import Id
+from stream_rec.events.clock import Clock
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.producer import ITEM_SHARD, home
 from stream_rec.storage.redis.checkpoints import Position
@@ -21,7 +19,9 @@ from .edits import Edit, EditOrder
 ORIGIN = "stream-rec-origin"  # the header of a forwarded copy
 ORIGIN_TIME = "stream-rec-time"  # the original's, as LogAppendTime gives the copy a new one
 ANY_COPY = -1  # in place of an offset: after a skipped gap, the next copy follows nothing
-ERASURES = 10_000  # remembered, to drop an erased user's records that are still on their way
+# Seconds by which a record that was sent before another may be dated after it, if their partitions
+# differ. By Kafka's timestamp type: CreateTime has whole milliseconds, and LogAppendTime has races.
+DISORDER = (0.001, 1.0)
 
 
 class Batch(NamedTuple):
@@ -45,7 +45,7 @@ class Intake:
 
     def read(self, partition: int, records: list[Any], end: int, position: Position) -> Batch:
         batch, decode, shards = Batch(partition, [], [], end), self._decode_plain, self._shards
-        latest = time.time() + limits.CLOCK_SKEW
+        latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead)
         for record in records:
             try:  # the usual record needs no checks beyond its decoder's
                 event = decode(record.value)
@@ -53,35 +53,40 @@ class Intake:
             except (ValueError, TypeError, RecursionError):
                 usual = False
             if not usual or record.headers or home(event.user, shards) != partition:
-                event = self._read_unusual(record, position)
+                event = self._read_unusual(record, position, clock)
+            elif event.timestamp > (arrival := record.timestamp / 1000):
+                event = clock.dated(event, arrival)
             if event is not None:
                 batch.events.append(event)
                 batch.offsets.append(record.offset)
         return batch
 
-    def _read_unusual(self, record: Any, position: Position) -> Event | None:
+    def _read_unusual(self, record: Any, position: Position, clock: Clock) -> Event | None:
         try:
             origin = dict(record.headers).get(ORIGIN)
             if origin and not self._is_next_copy(origin, position):
                 return None
-            event = self._checked(record)
+            event = self._dated(self._checked(record), record, Clock() if origin else clock)
         except ValueError as error:
             self._refuse(record, str(error), position)
             return None
         if (target := home(event.user, self._shards)) != record.partition:
-            self._forward(record, target, position)
+            self._forward(event, record, target, position)
             return None
         if event.user is None and position.received:  # records have come from other partitions
             return self._edit_order.in_order(_edit(event, record), record.offset)
-        if origin and _time_ms(record) < position.erased.get(_digest(event.user), -math.inf):
-            return None
-        if event.type == "forget":
-            _note_erasure(position.erased, _digest(event.user), _time_ms(record))
         return event
 
     def _checked(self, record: Any) -> Event:
-        event = schema.checked(schema.decode(record.value), self._scale)
-        return schema.stamped(event, checks.check_time(_time_ms(record) / 1000))
+        return schema.checked(schema.decode(record.value), self._scale)
+
+    def _dated(self, event: Event, record: Any, clock: Clock) -> Event:
+        arrival = _time_ms(record) / 1000
+        if event.timestamp is None:
+            checks.check_time(arrival)
+            if event.type == "forget" and record.key is None and self._shards > 1:
+                arrival += DISORDER[record.timestamp_type]
+        return clock.dated(event, arrival)
 
     def _refuse(self, record: Any, reason: str, position: Position) -> None:
         position.refused += 1
@@ -89,13 +94,14 @@ class Intake:
         key = f"{record.partition}-{record.offset}".encode()
         self.outbox.append((self._deployment.dead_topic, msgspec.json.encode(letter), key))
 
-    def _forward(self, record: Any, target: int, position: Position) -> None:
+    def _forward(self, event: Event, record: Any, target: int, position: Position) -> None:
         """Each copy names the one before, so the target takes them once each and in order."""
         before, position.sent[target] = position.sent.get(target, 0), record.offset + 1
         origin = f"{self._route} {record.partition} {before} {record.offset + 1}".encode()
         topic = self._deployment.topic
         headers = [(ORIGIN, origin), (ORIGIN_TIME, b"%d" % record.timestamp)]
-        self.outbox.append((topic, record.value, None, headers, target, record.timestamp))
+        value = record.value if event.user is None else schema.encode(event)  # with its date
+        self.outbox.append((topic, value, None, headers, target, record.timestamp))
 
     def _is_next_copy(self, origin: bytes, position: Position) -> bool:
         """Another state's copies are passed over: this one forwards the originals itself."""
@@ -130,13 +136,3 @@ def _time_ms(record: Any) -> int:
 def _edit(event: Event, record: Any) -> Edit:
     origin = dict(record.headers).get(ORIGIN)
     return Edit(event, _time_ms(record), int(origin.split()[1]) if origin else record.partition)
-
-
-def _digest(user: Id) -> int:
-    return int.from_bytes(hashlib.blake2b(str(user).encode(), digest_size=6).digest())
-
-
-def _note_erasure(erased: dict[int, int], digest: int, when: int) -> None:
-    erased[digest] = max(erased.pop(digest, when), when)
-    if len(erased) > ERASURES:
-        del erased[next(iter(erased))]

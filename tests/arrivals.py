@@ -6,13 +6,14 @@ from streams import NOW
 
 from stream_rec.events import Event
 
+COUNT = 300  # seconds, with an event in each
 USERS = [f"person-{number}-" for number in range(12)]
 
 
-def shuffled(seed, count=300):
+def shuffled(seed):
     """Each event's time is its own, but for some erasures that share one with an event."""
     rng, events = random.Random(seed), []
-    for time in map(float, range(NOW, NOW + count)):
+    for time in map(float, range(NOW, NOW + COUNT)):
         user, item = rng.choice(USERS), f"i{rng.randrange(8)}"
         choices = [
             Event(user, item, float(rng.randint(1, 5)), time),
@@ -21,8 +22,8 @@ def shuffled(seed, count=300):
         ]
         events += rng.choices(choices, [6, 2, 2])
         if rng.random() < 0.04:
-            events.append(Event(user, None, None, time + rng.choice([0, 0.5, count]), "forget"))
-    events += rng.choices(events, k=count // 2)
+            events.append(Event(user, None, None, time + rng.choice([0, 0.5, COUNT]), "forget"))
+    events += rng.choices(events, k=COUNT // 2)
     rng.shuffle(events)
     return events
 

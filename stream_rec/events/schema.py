@@ -171,13 +171,6 @@ def checked(event: Event, scale: Scale, now: float | None = None) -> Event:
     return clean
 
 
-def stamped(event: Event, now: float) -> Event:
-    """The event with a timestamp, if its type has one."""
-    if event.timestamp is None and "timestamp" in TYPES[event.type].optional:
-        return msgspec.structs.replace(event, timestamp=now)
-    return event
-
-
 def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
     """Accepts only ratings and views that `checked` would pass unchanged, but for their time.
 

@@ -36,7 +36,7 @@ class Core:
     def apply(
         self, events: Sequence[Event], backlog: int | None = 0, offsets: Sequence[int] = ()
     ) -> None:
-        """Learn checked and stamped events in order.
+        """Learn checked and dated events in order.
 
         `backlog` events are known to follow, so examples that those would push out are not logged;
         None logs no examples. `offsets` are the events' places in their log, or `TAUGHT`.

@@ -12,6 +12,7 @@ from services import catch_up
 
 from stream_rec.consumers.intake import Intake
 from stream_rec.events import schema
+from stream_rec.events.clock import Clock
 from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
@@ -104,12 +105,11 @@ def test_the_quick_way_in_agrees_with_the_checks(changed):
     record = SimpleNamespace(value=value, headers=[], partition=0, offset=0, timestamp=2000)
     taken = intake.read(0, [record], 1, Position("", "", 0)).events
     try:
-        expected = [schema.checked(schema.decode(value), (0, 5))]
+        expected = [Clock().dated(schema.checked(schema.decode(value), (0, 5)), 2.0)]
     except ValueError:
         expected = []
 
     def essence(event):
-        when = 2.0 if event.timestamp is None else event.timestamp
-        return event.type, event.user, event.item, event.rating, when
+        return event.type, event.user, event.item, event.rating, event.timestamp
 
     assert list(map(essence, taken)) == list(map(essence, expected))

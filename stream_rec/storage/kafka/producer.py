@@ -9,7 +9,7 @@ from itertools import islice
 from kafka.partitioner import murmur2
 
 from stream_rec.events.checks import InvalidField
-from stream_rec.events.schema import Event, encode, stamped
+from stream_rec.events.schema import Event, encode
 from stream_rec.storage.kafka.broker import Broker, Offsets
 
 ITEM_SHARD = 0  # takes the catalogue's events, and its owner stores the items' tables
@@ -35,16 +35,17 @@ def produce(broker: Broker, events: Iterable[Event], shards: int) -> Offsets:
     remaining, topic = iter(events), broker.deployment.topic
     broker.expect_partitions(topic, shards)
     while window := list(islice(remaining, WINDOW)):
-        now = time.time()
+        now = int(time.time() * 1000)
         receipts = broker.send(_record(topic, event, shards, now) for event in window)
         reached |= broker.confirm(unconfirmed)
         unconfirmed = receipts
     return reached | broker.confirm(unconfirmed)
 
 
-def _record(topic: str, event: Event, shards: int, now: float) -> tuple:
+def _record(topic: str, event: Event, shards: int, now: int) -> tuple:
+    """An event with no timestamp gets none here: the learner dates it, in the order of the log."""
     key = None if event.user is None else str(event.user).encode()
-    return topic, encode(stamped(event, now)), key, None, home(event.user, shards)
+    return topic, encode(event), key, None, home(event.user, shards), now
 
 
 def token_of(offsets: Offsets) -> str:

@@ -44,7 +44,7 @@ class Position(msgspec.Struct):
     user_rows: int = 0
     sent: dict[int, int] = {}  # by home partition: our offset past the last record sent there
     received: dict[int, int] = {}  # the same, by source partition, for records sent here
-    erased: dict[int, int] = {}  # the record times of the latest erasures, by a hash of the id
+    ahead: dict[int, float] = {}  # what the partition's `Clock` remembers
     # The item shard's rows also hold the items' tables, which reflect this much:
     applied: dict[int, int] = {}  # of each partition
     next_step: int = 0  # of the steps topic

@@ -1,0 +1,69 @@
+"""Erasure over several partitions: with and without keys, and through splits and rebuilds."""
+
+import json
+import random
+import time
+from contextlib import closing
+
+import arrivals
+import pytest
+from kafka import KafkaProducer
+from live import streams
+from services import catch_up
+from streams import NOW
+
+from stream_rec.consumers.transfer import exported, import_file
+from stream_rec.events.schema import encode
+
+
+def create_topic(admin, deployment, timestamps="CreateTime"):
+    topic = {"num_partitions": 2, "configs": {"message.timestamp.type": timestamps}}
+    admin.create_topics({deployment.topic: topic})
+    admin.wait_for_topics([deployment.topic])
+
+
+def test_any_order_and_route_leaves_what_a_dictionary_would(deployment, admin, connect):
+    events, draw = arrivals.shuffled(seed=2), random.Random(0)
+    create_topic(admin, deployment)
+    for part in (events[::2], events[1::2]):
+        routes = [draw.choice(["keyed", 0, 1]) for _ in part]
+        for route in (1, "keyed", 0):
+            some = [event for event, its in zip(part, routes, strict=True) if its == route]
+            if route == "keyed":
+                connect().apply(some)
+            else:
+                streams.send_raw(deployment, map(encode, some), partition=route)
+        catch_up(deployment)
+    expected = arrivals.expected(events)
+    assert arrivals.found(exported(deployment)) == expected
+    stored = streams.everything_stored(deployment)
+    gone = {event.user for event in events if event.timestamp >= NOW + arrivals.COUNT}
+    assert gone
+    assert {user for user in arrivals.USERS if user not in stored} == gone
+
+
+def test_erasures_outlive_a_split(deployment, new_deployment, connect, tmp_path):
+    events = arrivals.shuffled(seed=3)
+    connect().apply(events)
+    catch_up(deployment)
+    exported(deployment).save(tmp_path / "model")
+    split = new_deployment()
+    import_file(split, tmp_path / "model", partitions=2)
+    streams.send_raw(split, [event for event in events if event.type != "forget"])
+    catch_up(split)
+    assert arrivals.found(exported(split)) == arrivals.expected(events)
+
+
+@pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
+def test_a_rating_and_at_once_a_forget_with_no_keys(deployment, admin, timestamps):
+    create_topic(admin, deployment, timestamps)
+    draw = random.Random(0)
+    with closing(KafkaProducer(bootstrap_servers=deployment.kafka)) as producer:
+        for user in range(200):
+            rating = {"item": 1, "rating": 5, "timestamp": time.time() if user % 2 else None}
+            for event in (rating, {"type": "forget"}):
+                record = json.dumps(event | {"user": user}).encode()
+                producer.send(deployment.topic, record, partition=draw.randrange(2))
+        producer.send(deployment.topic, b'{"user": "kept", "item": 1}').get(30)
+    catch_up(deployment)
+    assert exported(deployment).users() == ["kept"]
