@@ -10,11 +10,11 @@ from typing import Any
 
 from stream_rec.events import Event, checks, frames
 from stream_rec.events.checks import Id
-from stream_rec.events.clock import Clock
 from stream_rec.ranking.answers import Answers
 from stream_rec.ranking.training import Retrain
 from stream_rec.runtime import training
 from stream_rec.runtime.core import Core
+from stream_rec.runtime.erasure import clock_after
 from stream_rec.runtime.locks import ReadWriteLock
 from stream_rec.settings import Settings
 from stream_rec.state.history import CHUNK, Query
@@ -139,7 +139,7 @@ class Recommender(Answers, Verbs):
         super().__init__(core.ranker)
         self.core = core
         self._lock, self._training = ReadWriteLock(), threading.Lock()
-        self._clock, self._waiting = Clock(), []
+        self._clock, self._waiting = clock_after(core.engine), []
         self._most_waiting = 1
 
     def _queue(self, event: Event) -> None:

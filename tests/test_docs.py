@@ -22,6 +22,10 @@ def test_first_python_example_runs(page, tmp_path, monkeypatch):
     assert names["rec"].recommend("ann")[0].item == "alien"
 
 
+def test_erasure_example_holds():
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/erasure.md").read_text(), re.S)[1], {})
+
+
 def test_docstring_example_holds():
     assert doctest.testmod(recommender) == (0, 5)
 

@@ -42,7 +42,7 @@ class Clock:
             time = max(arrival, latest if erases else math.nextafter(latest, math.inf))
             event = replace(event, timestamp=time)
         if time > arrival or erases:  # an erasure takes the events of its own instant
-            self._note(event.user, time, arrival)
+            self.note(event.user, time, arrival)
         return event
 
     def dated_columns(self, ratings: Ratings, arrival: float) -> Ratings:
@@ -54,10 +54,11 @@ class Clock:
                 users.codes[first:].tolist(), times[first:].tolist(), strict=True
             ):
                 if time > arrival:
-                    self._note(users.distinct[code], time, arrival)
+                    self.note(users.distinct[code], time, arrival)
         return ratings._replace(times=times)
 
-    def _note(self, user: Id, time: float, arrival: float) -> None:
+    def note(self, user: Id, time: float, arrival: float) -> None:
+        """The user has an event at this time, which is not before `arrival`."""
         key, ahead = _key(user), self.ahead
         with self._lock:
             ahead[key] = max(ahead.pop(key, time), time)

@@ -1,6 +1,7 @@
 """Erasing a user's events up to a time, and dropping those that arrive afterwards."""
 
 import math
+import time
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import Event
+from stream_rec.events.clock import Clock
 from stream_rec.events.frames import Ids, Ratings
 from stream_rec.models.engine import Engine
 from stream_rec.models.updates import TAUGHT, Erasure
@@ -60,6 +62,16 @@ def unerased_columns(erasures: Erasures, ratings: Ratings) -> Ratings:
     until = np.array(list(map(erasures.until, ratings.users.distinct)))
     kept = ratings.times > until[ratings.users.codes]
     return ratings if kept.all() else Ratings(*(_only(column, kept) for column in ratings))
+
+
+def clock_after(engine: Engine) -> Clock:
+    """A clock for a restored state, so that a `forget` also reaches events that are dated ahead."""
+    clock, now, users = Clock(), time.time(), engine.state.users
+    if engine.history.now > now:
+        for row in users.rows.values():
+            if (latest := float(engine.history.cells[row]["time"].max(initial=0))) > now:
+                clock.note(users.values[row], latest, now)
+    return clock
 
 
 def _only(column: Any, kept: np.ndarray) -> Any:

@@ -51,11 +51,12 @@ def test_what_comes_after_a_date_in_the_future_counts(rec):
         assert [entry.item for entry in rec.history(user)] == ["alien"]
 
 
-def test_an_event_from_a_clock_that_is_a_little_fast_counts_once(rec):
-    ahead = time.time() + 30
+def test_an_event_from_a_clock_that_is_a_little_fast_counts_once(restartable):
+    rec, ahead = next(restartable), time.time() + 30
     for _ in range(2):
         rec.learn_one("ann", "heat", None, ahead)
         assert [entry[:3] for entry in rec.history("ann")] == [("heat", None, ahead)]
+    rec = next(restartable)
     rec.forget("ann")
     rec.learn_one("ann", "heat", None, ahead)
     assert rec.history("ann") == []

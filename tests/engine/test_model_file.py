@@ -5,9 +5,10 @@ import random
 import zipfile
 
 import pytest
-from streams import columns, ids, mixed, tables
+from streams import NOW, columns, ids, mixed, tables
 
 from stream_rec import Recommender
+from stream_rec.events import Event
 from stream_rec.storage import model_file
 
 
@@ -75,11 +76,42 @@ def test_file_from_a_newer_release_is_refused_by_name(path):
 
 def test_erased_user_is_nowhere_in_the_file(tmp_path):
     rec = Recommender()
-    rec.learn_many(columns([(f"person-{user}-", *rest) for user, *rest in mixed(300)]))
+    events = columns([(f"person-{user}-", *rest) for user, *rest in mixed(300)])
+    rec.learn_many(events)
     row = rec.engine.state.users.find("person-3-")
     rec.forget("person-3-")
+    rec.learn_many(events)  # sent again, in each way that could give the user a row
+    rec.unrate("person-3-", 1, NOW)
+    rec.apply([Event("person-3-", timestamp=NOW, type="shown", placement="home")])
     rec.save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert b"person-4-" in content
     assert b"person-3-" not in content
     assert row not in dict(rec.core.examples.dump())["examples/open"]["user"]
+
+
+def test_any_number_of_erasures_is_remembered(tmp_path):
+    rec, users = Recommender(), list(range(10_500))
+    for user in users:
+        rec.forget(user, NOW)
+    rec.save(tmp_path / "model")
+    rec = Recommender.load(tmp_path / "model")
+    rec.learn_many(columns([(user, "heat", 5, NOW) for user in [*users, "kept"]]))
+    assert rec.users() == ["kept"]
+
+
+def test_what_came_after_an_erasure_still_counts_in_the_results():
+    def shown(placement, time):
+        return Event("ann", timestamp=time, type="shown", placement=placement)
+
+    rec = Recommender()
+    rec.apply([shown("before", NOW), shown("after", NOW + 2)])
+    rec.forget("ann", NOW + 1)
+    for placement in ("before", "after"):
+        rec.apply([shown("after", NOW + 2)])
+        rec.learn_one("ann", placement, None, NOW + 3, placement=placement)
+    found = {each.placement: each.variants[0] for each in rec.results().placements}
+    assert {name: (own.shown, own.clicks.total) for name, own in found.items()} == {
+        "before": (1, 0),
+        "after": (1, 1),
+    }
