@@ -17,7 +17,7 @@ from queue import SimpleQueue
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from kafka.errors import InconsistentGroupProtocolError, KafkaError
+from kafka.errors import AuthorizationError, InconsistentGroupProtocolError, KafkaError
 
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.kafka.marker import Marker
@@ -99,7 +99,7 @@ class Membership(ConsumerRebalanceListener):
             try:
                 self._attend()
             except (AccessDenied, ValueError) as error:
-                self._failure = error
+                self._failure, self.partitions = error, None
             except ConnectionError as error:
                 log.warning("joining the consumer group again: %s", error)
                 self._closing.wait(RETRY_SECONDS)
@@ -148,7 +148,11 @@ class Membership(ConsumerRebalanceListener):
             closing_now = self._closing.is_set()
             while not self._commits.empty():
                 offsets, answer = self._commits.get()
-                answer.set_result(self._commit(offsets))
+                taken = False
+                try:
+                    taken = self._commit(offsets)
+                finally:
+                    answer.set_result(taken)
             if closing_now:
                 return
 
@@ -157,6 +161,8 @@ class Membership(ConsumerRebalanceListener):
             return False
         try:
             self._consumer.commit(self.marker.on(self._topic, offsets), timeout_ms=2000)
+        except AuthorizationError:
+            raise
         except KafkaError:
             return False
         return True

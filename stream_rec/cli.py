@@ -1,7 +1,11 @@
 """The `stream-rec` command. A command's module is imported only when that command is called."""
 
+import codecs
+import io
+import json
 import sys
 from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
@@ -25,14 +29,43 @@ COMMANDS = {
 
 def main() -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-    app.callback(help="A streaming recommender: rating events in, fresh top-N lists out.")(_nothing)
+    app.callback(help="A streaming recommender: rating events in, fresh top-N lists out.")(_options)
     for name, (home, summary) in COMMANDS.items():
         called = sys.argv[1:2] == [name]
         app.command(name, short_help=summary)(resolve_name(home) if called else _nothing)
+    _escape_what_stdout_cannot_encode()
     try:
         app()
     except (ValueError, OSError) as error:  # bad input or surroundings, not a bug: no traceback
         sys.exit(f"error: {error}")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stream-rec {version('stream-rec')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _escape_what_stdout_cannot_encode() -> None:
+    """As JSON does. In an encoding other than UTF-8, only ASCII is JSON to every reader."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("json", _escape)
+        plain = "--json" in sys.argv and codecs.lookup(sys.stdout.encoding).name != "utf-8"
+        sys.stdout.reconfigure(encoding="ascii" if plain else None, errors="json")
+
+
+def _escape(error: Any) -> tuple[str, int]:
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
 def _nothing() -> None:
