@@ -6,6 +6,8 @@ from pathlib import Path
 
 import platformdirs
 
+from stream_rec.cache import writable
+
 PUBLISHER = "https://files.grouplens.org/datasets/movielens"
 # Where no MD5 is pinned, the one that the publisher keeps beside the archive is used.
 ARCHIVES = {
@@ -25,6 +27,8 @@ def fetch(name: str) -> Path:
     """Return the archive's path in the cache. Only a verified download is ever put there."""
     cache = Path(os.environ.get("STREAM_REC_CACHE") or platformdirs.user_cache_dir("stream-rec"))
     archive = cache / "datasets" / f"{name}.zip"
+    if not os.access(archive, os.R_OK):
+        archive = writable(archive.parent) / archive.name
     if archive.exists():
         return archive
     import pooch  # slow to import, and seldom needed

@@ -72,7 +72,7 @@ def write(
     out: Path, work: Callable[[list[Id]], bytes], users: Iterable[Id], advance: Progress
 ) -> int:
     """Write the file whole or not at all. Returns the number of users."""
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as folder:
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".lists.") as folder:
         draft = Path(folder, "lists")
         with _counted(users, folder) as (total, again), draft.open("wb") as file:
             if _suffix(out) == ".csv":

@@ -8,7 +8,6 @@ import functools
 import hashlib
 import re
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,8 @@ from pathlib import Path
 import numba
 from numba.core.caching import UserProvidedCacheLocator
 from platformdirs import user_cache_path
+
+from stream_rec.cache import writable
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from stream_rec\.((?:kernels|models|ranking|state)\S*) import (.*)", re.M)
@@ -51,17 +52,7 @@ def announce_compiling() -> None:
 
 @functools.cache
 def _folder() -> Path:
-    """Where the user's cache cannot be written, kernels last only as long as the process."""
-    folder = Path(numba.config.CACHE_DIR or user_cache_path("stream-rec")) / "kernels"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return Path(_scratch().name)
-    return folder
-
-
-_scratch = functools.cache(tempfile.TemporaryDirectory)  # the cache keeps it until the exit
+    return writable(Path(numba.config.CACHE_DIR or user_cache_path("stream-rec")) / "kernels")
 
 
 @functools.cache
