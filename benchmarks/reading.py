@@ -40,17 +40,18 @@ READERS = {"stream_rec.replay.reader": ours, "pandas": pandas, "polars": polars}
 
 def measure(module, path):
     library = import_module(module)
-    start = time.perf_counter()
+    start, busy = time.perf_counter(), time.process_time()
     rows = READERS[module](library, path)
-    seconds = time.perf_counter() - start
+    seconds = time.perf_counter() - start, time.process_time() - busy
     peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]  # Linux
     return rows, seconds, int(peak) / 1024
 
 
 def report(label, module, path):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        rows, seconds, megabytes = process.submit(measure, module, path).result()
-    print(f"{label:<10}{module.split('.')[0]:<12}{rows:>12,}{seconds:>10.2f}{megabytes:>10.0f}")
+        rows, (wall, cpu), megabytes = process.submit(measure, module, path).result()
+    figures = f"{rows:>12,}{wall:>10.2f}{cpu:>10.2f}{megabytes:>10.0f}"
+    print(f"{label:<10}{module.split('.')[0]:<12}{figures}")
 
 
 def write_copies(source, path, times):
@@ -71,7 +72,7 @@ def main():
     parser.add_argument("source")
     parser.add_argument("--times", type=int, default=10, help="size of the large file")
     args = parser.parse_args()
-    print(f"{'file':<10}{'reader':<12}{'rows':>12}{'seconds':>10}{'peak MB':>10}")
+    print(f"{'file':<10}{'reader':<12}{'rows':>12}{'seconds':>10}{'CPU':>10}{'peak MB':>10}")
     report("SOURCE", "stream_rec.replay.reader", args.source)
     with tempfile.TemporaryDirectory() as folder:
         for times in (1, args.times):

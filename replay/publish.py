@@ -13,7 +13,7 @@ import typer
 from stream_rec import settings
 from stream_rec.commands.queries import Partitions
 from stream_rec.events import frames
-from stream_rec.events.checks import check_time
+from stream_rec.events.checks import InvalidField, check_time
 from stream_rec.events.schema import Event, checked
 from stream_rec.storage.deployment import Deployment
 
@@ -21,8 +21,6 @@ from .reader import options
 
 if TYPE_CHECKING:
     from stream_rec.storage.kafka.broker import Broker
-
-    from .reader.ratings import Batch, RatingsFile
 
 PATIENCE = 60.0  # seconds for Kafka to confirm a record
 TICK = 0.002  # events that are due within so many seconds go together
@@ -72,7 +70,10 @@ def publish(
     catalogue = [checked(event, data.scale) for event in described]
 
     with closing(Broker(deployment, PATIENCE)) as broker:
-        batches = data.batches() if data.span else _dated(data, dated, broker)
+        batches = data.batches()
+        if not data.span:  # the same file and the same start always give the same events
+            first = _past(dated) if dated else _first_time(data.name, broker, bool(stored))
+            batches = (batch | {"timestamp": first + ROW_STEP * batch["row"]} for batch in batches)
         events = (e for batch in batches for e in frames.ratings(batch, data.scale).events())
         topic = broker.ensure_topic(deployment.topic, stored.shards if stored else partitions)
         shards, start = stored.shards if stored else topic.partitions, time.monotonic()
@@ -84,25 +85,30 @@ def publish(
     print(f"Sent {sent:,} events{also} to {deployment.topic} in {time.monotonic() - start:.1f} s")
 
 
-def _dated(data: "RatingsFile", dated: str | None, broker: "Broker") -> Iterator["Batch"]:
-    """Times for a file that has none: the same file and `dated` always give the same events.
+def _past(dated: str) -> float:
+    if (seconds := check_time(dated)) > time.time():
+        raise InvalidField("--dated", dated, "must not be in the future; with no zone it is UTC")
+    return seconds
 
-    Dated now, a file that was sent before would count twice, undo later ratings and bring erased
-    users back. So it is dated now only as the first thing in its topic.
-    """
-    topic = broker.deployment.topic
-    if not dated:
-        if any(offsets.stop for offsets in broker.held(topic).values()):
-            raise ValueError(
-                f"{data.name} has no times, and {topic} has had events. Dated now, its rows would "
-                "undo later ratings, bring erased users back, and count twice if they were sent "
-                "before. Pass --dated TIME: the time that its first publish printed, or else when "
-                "it was exported"
-            )
-        dated = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        print(f"Dating the rows now. To send them again, pass --dated {dated}", file=sys.stderr)
-    start = check_time(dated)
-    return (batch | {"timestamp": start + ROW_STEP * batch["row"]} for batch in data.batches())
+
+def _first_time(name: str, broker: "Broker", has_state: bool) -> float:
+    """Now, for a file with no times. That is safe only while the deployment has had no events."""
+    from stream_rec.client import Client
+
+    used = any(offsets.stop for offsets in broker.held(broker.deployment.topic).values())
+    if has_state and not used:  # the state may have been imported
+        with Client() as client:
+            used = client.status().events > 0
+    if used:
+        raise ValueError(
+            f"{name} has no times, and this deployment has had events. Dated now, its rows would "
+            "undo later ratings, bring erased users back, and count twice if they were sent "
+            "before. Pass --dated TIME: the time that its first publish printed, or else when it "
+            "was exported"
+        )
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    print(f"Dating the rows now. To send them again, pass --dated {now}", file=sys.stderr)
+    return check_time(now)
 
 
 def _paced(

@@ -88,8 +88,7 @@ def _has_genre_flags(table: Table) -> bool:
 
 def _parse(table: Table, roles: Roles, integer_ids: bool) -> list[Cells]:
     """The columns of the rows that are usable. The others stay in the table `parsed`."""
-    sql = [values.present(f"c{at}") for at in range(len(table.sample))]
-    sql[roles["item"]] = "item"
+    sql = [values.present(f"c{at}", "NaN", "nan") for at in range(len(table.sample))]
     if "title" in roles:
         sql[roles["title"]] = f"c{roles['title']}"  # a film may be called None
     if _has_genre_flags(table):
@@ -108,6 +107,7 @@ def _parse(table: Table, roles: Roles, integer_ids: bool) -> list[Cells]:
             coalesce(overflow, {values.first_problem(problems)}) AS problem,
             left(concat_ws(', ', {used}), 60) AS shown
         FROM cells WHERE coalesce({used}, overflow) IS NOT NULL""")
+    sql = ["item" if at == roles["item"] else f"nfc_normalize({c})" for at, c in enumerate(sql)]
     rows = table.rows(f"SELECT {', '.join(sql)} FROM parsed WHERE problem IS NULL")
     return list(map(list, zip(*rows, strict=True)))
 
@@ -122,7 +122,9 @@ def _read(role: str, texts: Cells, title: str = "") -> list[Any]:
         "title": lambda text: text[: limits.TITLE_LENGTH],
         "description": lambda text: text[: limits.DESCRIPTION_LENGTH],
         "hidden": lambda text: FLAGS[text.lower()],
-        "expires": lambda text: attributes.check_expiry(text, order),
+        "expires": lambda text: attributes.check_expiry(
+            times.from_spreadsheet(text) or text, order
+        ),
         "attributes": lambda text: json.loads(text) if text[:2] == '{"' else {role: text},
     }[role]
     return [read(text) if text else {} if role == "attributes" else None for text in texts]

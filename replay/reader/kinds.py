@@ -1,17 +1,19 @@
 """What kind of event each row is, by the columns that tell it and by `--kinds`."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
 
 from stream_rec.events import names
-from stream_rec.events.checks import InvalidField
+from stream_rec.events.checks import InvalidField, check_kind
 from stream_rec.events.columns import KIND_ROLES, Columns, Doubt, is_number, kind_of
 
-from . import values
+from . import summary, values
 from .tables import Table
 
 _MOST = 100  # different values in the column of kinds
+_ODD = "has a kind that is too long or not printable"
 _BETWEEN = "\x1f"
 
 
@@ -32,15 +34,20 @@ class Kinds:
         self.sql = f" || '{_BETWEEN}' || ".join(cells) or "NULL::VARCHAR"
 
     def settle(self, table: Table) -> None:
-        """Judge and count the texts in the column `kind` of the table `events`."""
-        query = "SELECT kind, count(*), count(rating) FROM events WHERE kind IS NOT NULL GROUP BY 1"
-        found = table.rows(query)
+        """Judge and count the texts in the column `kind` of the table `parsed`."""
+        found = table.rows(
+            "SELECT kind, count(*), count(rating) FROM parsed "
+            "WHERE problem IS NULL AND kind IS NOT NULL GROUP BY 1"
+        )
         self._check({self._cells(text).get("kind", "") for text, _, _ in found} - {""})
         for text, rows, rated in found:
             cells = self._cells(text)
             kind = self._kinds[text] = kind_of(cells | {"kind": self._name(cells.get("kind", ""))})
-            counts = {kind: rows} if kind else {"rating": rated, "view": rows - rated}
-            self.counts += Counter(counts)
+            plain = {"rating": rated, "view": rows - rated}
+            try:
+                self.counts += Counter({check_kind(kind): rows} if kind else plain)
+            except InvalidField:
+                summary.refuse(table, [(f"kind = {values.quoted(text)}", _ODD)])
 
     def of(self, texts: np.ndarray) -> np.ndarray:
         return np.fromiter(map(self._kinds.__getitem__, texts), object, len(texts))
@@ -58,16 +65,16 @@ class Kinds:
         return dict(zip(self._roles, text.split(_BETWEEN), strict=False))
 
     def _name(self, cell: str) -> str:
-        name = self._told.get(_plain(cell), cell)
+        name = self._told.get(_plain(cell), unicodedata.normalize("NFC", cell))
         return name if name in self._listed else names.kind(name)
 
     def _check(self, cells: set[str]) -> None:
         if (at := self._columns.roles.get("kind")) is None:
             if len(self._listed) < len(self._told):
                 raise Doubt("has no column that is known to be the kind, for --kinds", "kind")
-        elif len(cells) > _MOST or not all(map(names.can_be_kind, map(self._name, cells))):
+        elif len(cells) > _MOST:
             title = self._columns.title(at)
-            raise Doubt(f"has too many or too long values in {title} for kinds", "kind")
+            raise Doubt(f"has over {_MOST} different kinds in {title}", "kind")
         elif codes := sorted(filter(is_number, map(self._name, cells))):
             raise ValueError(
                 f"has the codes {', '.join(codes)} in {self._columns.title(at)}; name each, as in "

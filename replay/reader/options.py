@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
+from stream_rec.commands.options import with_parameters
+
 if TYPE_CHECKING:
     from . import sources
     from .ratings import RatingsFile
@@ -73,7 +75,4 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
             reading = reading._replace(kinds=",".join(p for p in pairs if not _WORTH.search(p)))
         command(reading=reading, **options)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | flags).values()]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_parameters(run, (own | flags).values())

@@ -20,6 +20,7 @@ from .tables import Table
 Batch = dict[str, np.ndarray]
 BATCH_ROWS = 100_000
 UNDOING = {"unrate": "is an unrate", "forget": "is a forget"}  # by the column `type`
+OTHER_TYPES = dict.fromkeys(("item", "remove", "shown"), "is no interaction") | UNDOING
 UNDONE = "is undone by a later row"
 GUEST = "has no user"
 
@@ -40,13 +41,13 @@ class RatingsFile:
                 _undo(table)
             self._inferred = scale is None
             self.scale = scales.settle(table, scale, how.unrated)
+            self._kinds.settle(table)
             self.refused = summary.refusals(table)
             _sort(table)
             [(self.count, ratings, first, last)] = table.rows(
                 "SELECT count(*), count(rating), min(timestamp), max(timestamp) FROM events"
             )
             self._check_most_rows_were_read()
-            self._kinds.settle(table)
         self.rated: bool = ratings > 0
         self.span: tuple[float, float] | None = None if first is None else (first, last)
         self.kinds = dict(self._kinds.counts)  # empty if the file tells none
@@ -85,14 +86,17 @@ class RatingsFile:
             *(("kinds", line) for line in self._kinds.describe()),
             ("time", f"{span} {self._dates}".strip() or "no times, so rows keep the file's order"),
             *summary.float_ids(self._table, "events", "user", "item"),
-            *(("refused", line) for line in summary.refusal_lines(self.refused)),
+            *(("refused", line) for line in self._refusals()),
         ]
-        keys = [names.key(name) for name in self._table.header or ()]
-        if GUEST in self.refused and (session := names.best(names.SESSIONS, keys)):
-            at = keys.index(session)
-            advice = f"--columns guest={at + 1} keeps them, with {self._columns.title(at)} as user"
-            facts += [("guests", advice)] if at in self._columns.free else []
         summary.show(self._table, summary.counted(self.count, "event"), facts)
+
+    def _refusals(self) -> list[str]:
+        lines = summary.refusal_lines(self.refused)
+        keys = [names.key(name) for name in self._table.header or ()]
+        session = names.best(names.SESSIONS, keys)
+        if GUEST in self.refused and session and (at := keys.index(session)) in self._columns.free:
+            lines += [f"--columns guest={at + 1} takes {self._columns.title(at)} as a guest's user"]
+        return lines
 
     def _parse(self, how: Reading) -> str:
         """Fill the table `parsed`, and return a few words on how its dates were read."""
@@ -131,8 +135,9 @@ class RatingsFile:
         if header := self._table.header:
             ids = (self._columns.roles[role] for role in ("user", "item"))
             yield " AND ".join(f"c{at} = {values.quoted(header[at])}" for at in ids), summary.HEADER
-            if "type" in header:
-                for name, problem in UNDOING.items():
+            if "type" in header:  # as a kind, `remove` may be about a cart
+                is_kind = self._columns.roles.get("kind") == header.index("type")
+                for name, problem in (UNDOING if is_kind else OTHER_TYPES).items():
                     yield f"c{header.index('type')} = '{name}'", problem
         yield from values.id_problems("user")
         yield from values.id_problems("item")
@@ -141,10 +146,10 @@ class RatingsFile:
 
     def _check_most_rows_were_read(self) -> None:
         """Guests may be most of a log. Any other fault on most rows means a misread file."""
-        harmless = {GUEST, UNDONE, *UNDOING.values()}
+        harmless = {GUEST, UNDONE, *OTHER_TYPES.values()}
         faults = {why: found for why, found in self.refused.items() if why not in harmless}
         if not self.count or sum(count for count, _ in faults.values()) > self.count:
-            reasons = "; ".join(summary.refusal_lines(self.refused))
+            reasons = "; ".join(self._refusals())
             read_as = summary.columns(self._columns)
             raise ValueError(
                 f"is mostly unusable when read as {read_as}. {reasons}. Check --columns and --scale"

@@ -104,7 +104,10 @@ def workbook_to_csv(path: Path, names: tuple[str, ...]) -> list[str]:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise ValueError(f"is not a workbook that can be read ({error})") from None
     main = max(sheets, key=lambda name: (_is_named(name, names), len(sheets[name])))

@@ -82,7 +82,7 @@ class Table:
         try:
             yield
         except (duckdb.Error, csv.Error) as error:
-            cause = str(error).splitlines()[0].replace(self._folder, "")
+            cause = re.sub(r""" (in file )?["']\S*plain\d+\S*""", "", str(error).splitlines()[0])
             raise ValueError(f"{self.name} cannot be read ({cause})") from None
         except Doubt as doubt:
             raise ValueError(f"{self.name} {doubt}{self._way_out(doubt)}") from None
@@ -124,7 +124,9 @@ class Table:
         self.encodings |= set(filter(None, [sources.to_utf8(path, encoding)]))
         with path.open(encoding="utf_8") as text:
             head = text.read(LINE_BYTES // 10) + text.readline(LINE_BYTES)
-        if re.match(r'((#|//).*\n|\s)*(\[\s*)?\{\s*"', head):
+        if comments := re.match(r'((#|//).*\n|\s)*(?=(\[\s*)?\{\s*")', head):
+            with path.open("r+b") as raw:
+                raw.write(b" " * len(comments[0].encode()))
             return self._json(path)
         lines = head.split("\n")[:SAMPLE_ROWS]
         return delimited.scan(self.db, path, lines, self._find_header) if head.strip() else None
@@ -145,6 +147,8 @@ class Table:
         keys = self.rows(  # of every row: the first rating may follow a million views
             f"SELECT DISTINCT unnest(json_keys(json)) AS key FROM {scan} ORDER BY key LIMIT 1000"
         )
+        if not keys:
+            raise ValueError("is not valid JSON: write one object a line, or an array of them")
         pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for (key,) in keys]
         cells = [f"own_id(json ->> {quoted(pointer)})" for pointer in pointers]
         rest = f"CASE WHEN json IS NULL THEN 'is not JSON' END AS overflow FROM {scan}"

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -35,10 +35,17 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         for name, kind in settings.FIELDS.items()
     ]
     any_setting = typer.Option("--set", metavar="NAME=VALUE", help="Any setting, by its name.")
-    parameters = [*own, *flags, _option("assignments", list[str], any_setting)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_parameters(run, [*own, *flags, _option("assignments", list[str], any_setting)])
+
+
+def with_parameters(
+    command: Callable[..., None], parameters: Iterable[inspect.Parameter]
+) -> Callable[..., None]:
+    """Show these parameters to Typer, in place of the command's own."""
+    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    command.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+    return command
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

@@ -36,7 +36,7 @@ _A_RATING = re.compile(
 _NO_RATING = re.compile(
     r"price|cost|amount|total|revenue|discount|count|categor|genre|brand|type|level|group|"
     r"hour|day|week|month|year|time|pos|rank|page|step|seq|size|gender|sex|device|platform|"
-    r"occupation|session|region|store|version|unnamed|\b(age|is|has|n|num)\b"
+    r"occupation|sale|session|region|store|version|unnamed|\b(age|is|has|n|num)\b"
 )
 
 
@@ -153,6 +153,8 @@ class Columns:
         clocks = [at for at in clocks if not _A_DURATION.search(self._words[at])]
         if len(clocks) == 1:
             self.roles["clock"] = clocks[0]
+        elif "hour" in self._keys:
+            self.take_named({part: [part] for part in ("hour", "minute", "second")})
 
     def _take_kinds(self) -> None:
         for at in self.free:
@@ -163,8 +165,8 @@ class Columns:
                 self.roles["kind"] = at
 
     def _is_flag(self, at: int) -> bool:
-        """`liked` may be a rating of 0 or 1, and `order` a number."""
-        if self.is_open("rating") and self._may_be_rating_by_name(at):
+        """`liked` may be a rating of 0 or 1, `sale` a discount, and `order` a number."""
+        if "sale" in self._keys[at] or (self.is_open("rating") and self._may_be_rating_by_name(at)):
             return False
         counts = self._keys[at].startswith("click") and self.holds(at, is_number)
         cells = {cell.lower().removesuffix(".0") for cell in self.sample[at]}

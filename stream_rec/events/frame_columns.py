@@ -124,6 +124,6 @@ def _times(found: Arrays, columns: Columns) -> Arrays:
         if columns.holds(at, re.compile(times.COMPACT).fullmatch):
             return {"timestamp": np.array([t or None for t in _texts(found["timestamp"])], object)}
         if columns.holds(at, times.is_spreadsheet_day):
-            days = found["timestamp"].astype(float) - times.SPREADSHEET_1970
-            return {"timestamp": np.round(days * times.DAY)}
+            days = (times.from_spreadsheet(t) or t or None for t in _texts(found["timestamp"]))
+            return {"timestamp": np.fromiter(days, object)}
     return {}

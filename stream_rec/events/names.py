@@ -2,10 +2,11 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from stream_rec.events import limits, times
+from stream_rec.events import times
 
 Names = dict[str, list[str]]  # for each role, the likeliest first
 
@@ -104,7 +105,8 @@ _FIELD_OF = {
 
 def key(name: str) -> str:
     """`User-ID`, `userId`, `user_id:token` and `User ID (hashed)` are one name."""
-    return re.sub(r"[\W_]", "", re.sub(r"(?<=.)(:.*|\(.*\)|\[.*\])$", "", name)).casefold()
+    name = re.sub(r"(?<=.)(:.*|\(.*\)|\[.*\])$", "", unicodedata.normalize("NFKC", name[:200]))
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def words(name: str) -> str:
@@ -129,10 +131,6 @@ def known_kind(spelling: str) -> str | None:
 def kind(spelling: str) -> str:
     """The kind that an export means. `rating` adds nothing to a rating, so it is no kind."""
     return "" if key(spelling) in _RATED else known_kind(spelling) or spelling
-
-
-def can_be_kind(name: str) -> bool:
-    return name.isprintable() and len(name.encode()) <= limits.KIND_BYTES
 
 
 def field_named(name: str) -> tuple[int, str, str] | None:

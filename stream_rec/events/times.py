@@ -58,6 +58,12 @@ def is_spreadsheet_day(text: str) -> bool:
     return _SPREADSHEET_1990 <= int(text[:5]) <= SPREADSHEET_1970 + time.time() / DAY + 1
 
 
+def from_spreadsheet(text: str) -> float | None:
+    """Unix seconds for a day number such as 43845.5, however far ahead."""
+    is_day = re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text)
+    return round((float(text) - SPREADSHEET_1970) * DAY) if is_day else None
+
+
 def from_unix(count: float) -> float:
     """Seconds, from any of the four units."""
     for unit in PER_SECOND:

@@ -8,7 +8,7 @@ import pytest
 from live import streams
 from services import catch_up
 
-from stream_rec import Recommender, cli
+from stream_rec import Client, Recommender, cli
 from stream_rec.consumers import commands
 from stream_rec.replay.generate import Shape, generate
 
@@ -94,28 +94,38 @@ def test_titles_are_printed_as_text(run, ratings, tmp_path):
     assert run("top", "anyone", "--category", "x").split("\t")[1:4:2] == ["new", r"a\tb\x1b[2J"]
 
 
-def test_file_with_no_times_changes_nothing_when_it_is_published_again(run, tmp_path):
+def test_file_with_no_times_changes_nothing_when_it_is_published_again(run, deployment, tmp_path):
     bare, later = tmp_path / "bare.csv", tmp_path / "later.csv"
     bare.write_text("user,item,rating,action\nann,tea,2,\nann,mug,,buy\nbo,tea,5,\n")
     later.write_text(f"user,item,rating,timestamp\nann,tea,5,{time.time()}\n")
     dated = ("--dated", time.time() - 60)
     assert "Sent 3 events" in run("publish", bare, *dated)
     run("publish", later)
+    with Client(*deployment[:4]) as client:
+        client.forget("bo")
     assert "Pass --dated" in run("publish", bare)
     assert "times of its own" in run("publish", later, *dated)
     assert "Sent 3 events" in run("publish", bare, *dated)
     run("consume", "--until-idle")
     run("export", tmp_path / "model")
-    history = Recommender.load(tmp_path / "model").history("ann")
+    model = Recommender.load(tmp_path / "model")
+    history = model.history("ann")
+    assert model.users() == ["ann"]
     assert [(e.item, e.rating, e.kind) for e in history] == [
         ("mug", None, "purchase"),
         ("tea", 5, "rating"),
     ]
 
 
-def test_file_with_no_times_is_dated_now_in_a_new_topic(run, tmp_path):
-    (tmp_path / "bare.csv").write_text("user,item\nann,tea\n")
-    assert "Sent 1 events" in run("publish", tmp_path / "bare.csv")
+def test_file_with_no_times_is_dated_now_only_in_a_new_deployment(run, new_deployment, tmp_path):
+    (bare := tmp_path / "bare.csv").write_text("user,item\nann,tea\n")
+    assert "future" in run("publish", bare, "--dated", time.time() + 3600)
+    assert "Sent 1 events" in run("publish", bare)
+    model, imported = Recommender(), new_deployment()
+    model.learn_one("ann", "tea", 5)
+    model.save(tmp_path / "model")
+    run("import", tmp_path / "model", on=imported)
+    assert "Pass --dated" in run("publish", bare, on=imported)
 
 
 def test_publish_keeps_to_a_rate(run, ratings):

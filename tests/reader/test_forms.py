@@ -69,6 +69,7 @@ FORMS = {
     "quotes after a backslash": table(
         ";", [*NAMES, "note"], row=lambda *cells: [*cells, r'"6\" tall; \"big\""']
     ),
+    "JSON under a comment": "// exported\n" + json.dumps(RECORDS),
     "JSON in a wrapper": json.dumps({"total": 3, "results": RECORDS}, indent=1),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
     "a JSON array": json.dumps(RECORDS, indent=1),

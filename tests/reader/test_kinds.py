@@ -41,6 +41,12 @@ def test_summary_counts_each_kind_and_names_the_unknown(read, capsys):
     assert "counted as views: 'remove_from_cart'" in said
 
 
+def test_row_with_an_odd_kind_is_counted_and_the_rest_are_read(read):
+    data = read("event", "ＶＩＥＷ", "caf\xe9", "cafe\u0301", "x" * 65, '"a\tb"')
+    assert data.kinds == {"view": 1, "caf\xe9": 2}
+    assert data.refused["has a kind that is too long or not printable"][0] == 2
+
+
 def test_codes_need_names(read):
     with pytest.raises(ValueError, match=r"codes 0, 1 in 'action'.*--kinds 0=view"):
         read("action", 0, 1, 0)

@@ -58,6 +58,7 @@ def test_row_means_the_same_in_every_form(as_file, fields):
         ({"Quantity": -1, "InvoiceDate": "15/01/2020 12:00"}, "return"),
         ({"click": 0, "day": 15, "month": 1, "year": 2020, "hour": 12}, "skip"),
         ({"date": "2020-01-15", "time": "12:00"}, None),
+        ({"date": "2020-01-15", "hour": 12, "sale": 1}, None),
         ({"date": 43845.5}, None),
     ],
 )
