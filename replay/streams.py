@@ -44,12 +44,13 @@ class RatingsFrame:
         self.span = (float(times[0]), float(times[-1])) if timed else None
 
     def batches(self) -> Iterator[Batch]:
-        users, items, ratings, times, _ = self._columns
-        user_ids, item_ids = (np.array(ids.distinct, object) for ids in (users, items))
+        users, items, ratings, times, kinds = self._columns
+        coded = {"user": users, "item": items} | ({"kind": kinds} if kinds else {})
+        distinct = {name: np.array(column.distinct, object) for name, column in coded.items()}
         for start in range(0, self.count, BATCH_ROWS):
             rows = np.arange(start, min(start + BATCH_ROWS, self.count))
-            ids = {"user": user_ids[users.codes[rows]], "item": item_ids[items.codes[rows]]}
-            yield ids | {"rating": ratings[rows], "timestamp": times[rows], "row": rows}
+            names = {name: distinct[name][column.codes[rows]] for name, column in coded.items()}
+            yield names | {"rating": ratings[rows], "timestamp": times[rows], "row": rows}
 
 
 Stream = RatingsFile | RatingsFrame

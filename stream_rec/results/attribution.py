@@ -21,7 +21,7 @@ class Touch(NamedTuple):
 
     timestamp: float
     is_action: bool
-    digest: int  # of the whole event, to tell it from another of the same time
+    digest: int  # tells it from another event of the same time
     placement: str | None
     variant: str | None
     counts: Counts
@@ -57,10 +57,10 @@ class Participant(Struct, array_like=True):
             return None
         before = [None, *self._credits(at)]
         touches.insert(at, touch)
-        change = Counted([], unmatched=_is_click(touch))
+        change = Counted([], unmatched=_names_a_list(touch))
         for later, old, new in zip(touches[at:], before, self._credits(at), strict=True):
             if old != new:
-                change.unmatched += _is_click(later) * (bool(old) - bool(new))
+                change.unmatched += _names_a_list(later) * (bool(old) - bool(new))
                 moves = [old and old._replace(counts=old.counts.negated()), new]
                 change.increments += [self._add(credit) for credit in moves if credit]
         self._trim()
@@ -106,5 +106,5 @@ def _credit(touch: Touch, source: Touch | None) -> Credit | None:
     return Credit(source.placement, source.variant, int(touch.timestamp // DAY), touch.counts)
 
 
-def _is_click(touch: Touch) -> int:
+def _names_a_list(touch: Touch) -> int:
     return int(touch.is_action and touch.placement is not None)

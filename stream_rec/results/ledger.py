@@ -13,6 +13,8 @@ from stream_rec.state.state import State
 from stream_rec.state.tables import Objects
 from stream_rec.state.vocabulary import UNKNOWN
 
+PURCHASE = "purchase"  # the one kind that counts without a placement
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Participant).decode
 
@@ -61,9 +63,10 @@ class Ledger:
     def _touch(self, event: Event) -> Touch:
         if event.type == "shown":
             variant = event.variant or variant_of(event.user, self._settings.control)
-            what, counts = [], Counts(shown=1)
-        else:
-            variant = event.placement and event.variant
-            what, counts = [str(event.item), event.rating], Counts(clicks=1, worth=1.0)
-        digest = zlib.crc32(_encode([event.placement, event.variant, *what]))
-        return Touch(event.timestamp, bool(what), digest, event.placement, variant, counts)
+            digest = zlib.crc32(_encode([event.placement, event.variant]))
+            return Touch(event.timestamp, False, digest, event.placement, variant, Counts(shown=1))
+        worth, is_purchase = self._settings.worth(event.kind, event.rating), event.kind == PURCHASE
+        counts = Counts(0, int(worth > 0 and not is_purchase), int(is_purchase), worth)
+        digest = zlib.crc32(_encode([str(event.item), event.rating, event.kind or "view"]))
+        variant = event.placement and event.variant
+        return Touch(event.timestamp, True, digest, event.placement, variant, counts)

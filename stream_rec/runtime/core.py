@@ -1,7 +1,7 @@
 """One recommender's engine, ranker and examples. Events from every interface are learned here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, groupby
 from typing import Any
 
@@ -12,6 +12,7 @@ from stream_rec.models.engine import Engine
 from stream_rec.models.updates import TAUGHT, Description
 from stream_rec.ranking.examples import Examples
 from stream_rec.ranking.ranker import Ranker
+from stream_rec.results.ledger import PURCHASE
 from stream_rec.runtime import erasure
 from stream_rec.settings import Settings
 from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
@@ -64,6 +65,8 @@ class Core:
                 codes = np.array(list(map(self.engine.history.kinds.add, ratings.kinds.distinct)))
                 events["kind"] = codes[ratings.kinds.codes[part]]
             self.learn(events, backlog=len(ratings.times) - start - len(events))
+        if ratings.kinds and self.engine.ledger.totals.variants:
+            self._count_results((event, 0) for event in ratings.events())
 
     def _apply_interactions(
         self, events: Sequence[Event], offsets: Sequence[int], backlog: int | None
@@ -76,9 +79,14 @@ class Core:
             kept = [event.type != "shown" for event in events]
             taught = list(compress(events, kept)), list(compress(offsets, kept))
         self.learn(self._rows(*taught), backlog)
-        for event, offset in zip(events, offsets, strict=True):
-            if event.placement and (change := self.engine.ledger.count(event)) and offset != TAUGHT:
-                self.engine.change(change, offset)
+        self._count_results(zip(events, offsets, strict=True))
+
+    def _count_results(self, events: Iterable[tuple[Event, int]]) -> None:
+        for event, offset in events:
+            if event.placement or event.kind == PURCHASE:
+                change = self.engine.ledger.count(event)
+                if change and offset != TAUGHT:
+                    self.engine.change(change, offset)
 
     def _rows(self, events: Sequence[Event], offsets: Sequence[int]) -> np.ndarray:
         add_user, add_item, scale = self.state.users.add, self.state.items.add, self.settings.scale

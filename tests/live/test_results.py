@@ -25,7 +25,8 @@ def events():
         user, now = f"u{chance.randrange(300)}", 1.7e9 + 100 * at
         variant = "old" if user[-1] < "5" else "new"
         made.append(Event(user, timestamp=now, type="shown", placement="home", variant=variant))
-        made.append(Event(user, chance.randrange(50), None, now + 1, placement="home"))
+        action = {"placement": "home"} if at % 10 else {"kind": "purchase"}
+        made.append(Event(user, chance.randrange(50), None, now + 1, **action))
     return made
 
 
@@ -34,7 +35,8 @@ def expected(events):
     rec = Recommender(blend=False)
     rec.apply(events)
     results = rec.results()
-    assert sum(v.shown + v.clicks.total for v in results.placements[0].variants) == len(events)
+    [home] = results.placements
+    assert sum(v.shown + v.clicks.total + v.purchases.total for v in home.variants) == len(events)
     return results
 
 

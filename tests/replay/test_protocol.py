@@ -134,7 +134,7 @@ def test_a_shops_stream_is_scored_by_new_items_repeats_and_purchases(tmp_path):
             self.calls.append(("learn", kind))
 
     pd.DataFrame(SHOP).to_csv(tmp_path / "shop.csv", index=False)
-    for source in [tmp_path / "shop.csv"]:
+    for source in (tmp_path / "shop.csv", SHOP):
         typed, plain = Typed("a"), Fixed("a")
         typed.single_lists = lambda user, n: {}
         result = replay(source, typed, rivals={"plain": plain}, exclude_seen="none")

@@ -11,6 +11,8 @@ from stream_rec import Recommender
 from stream_rec.events import Event, limits
 from stream_rec.ranking.request import ListRequest
 from stream_rec.results.totals import DAY
+from stream_rec.runtime.rebuild import rebuild
+from stream_rec.settings import Settings
 
 START = 20_000 * DAY
 
@@ -49,6 +51,39 @@ def test_a_click_counts_for_the_variant_last_shown_in_its_placement(rec):
     ]
     assert home.variants[1].clicks.verdict == "too early to tell"
     assert [rated.item for rated in rec.history("ann")] == ["tea", "mug"]
+
+
+def test_a_purchase_counts_once_for_the_list_last_shown_within_a_week(rec):
+    rec.learn_one("ann", "tea", None, START - 1, "purchase")
+    rec.shown("ann", "home", "old", START)
+    rec.shown("ann", "cart", "new", START + 10)
+    rec.learn_one("ann", "tea", None, START + 5, "purchase")  # late, from before the cart's list
+    rec.learn_one("ann", "mug", None, START + 11, "purchase", placement="home")
+    rec.learn_one("ann", "jam", None, START + 12, "dislike", placement="cart")
+    times = [START + 11, START + 7 * DAY, START + 8 * DAY]  # a resend, in time, and too late
+    orders = {"user": ["ann"] * 3, "item": ["mug"] * 3, "kind": ["purchase"] * 3}
+    rec.learn_many(orders | {"timestamp": times})
+    rec.learn_one("bo", "tea", None, START + 5, "purchase")
+    assert counts(rec) == {("home", "old"): (1, 1, 0, 2), ("cart", "new"): (1, 1, 0, 1)}
+    cart, home = (placement.variants[0].worth.total for placement in rec.results().placements)
+    worth = rec.settings.kinds
+    assert (cart, home) == (worth["purchase"] + worth["dislike"], 2 * worth["purchase"])
+
+
+def test_results_outlast_a_rebuild_and_an_erased_user_stays_erased(rec):
+    events = [
+        Event("ann", timestamp=START, type="shown", placement="home"),
+        Event("ann", "tea", None, START + 1, kind="purchase", placement="home"),
+        Event("bo", timestamp=START, type="shown", placement="home"),
+    ]
+    rec.apply(events)
+    before = rec.results()
+    rebuilt = Recommender.of(rebuild(rec.core, Settings.of(blend=False, factors=8)))
+    rebuilt.apply(events)
+    assert rebuilt.results() == before
+    rebuilt.forget("bo")
+    rebuilt.apply(events)
+    assert (rebuilt.results(), rebuilt.users()) == (before, ["ann"])
 
 
 @pytest.mark.parametrize("seed", range(5))
