@@ -36,7 +36,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     models: Annotated[
         tuple[ModelName, ...],
         Meta(description="The models that feed the blender: names, or module:Class for your own."),
-    ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd")
+    ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "content")
     factors: Annotated[int, Meta(ge=1, le=1024, description="Width of the rating factors.")] = 16
     optimiser: Annotated[
         Literal["sgd", "momentum", "adagrad", "rmsprop", "adam"],

@@ -53,6 +53,7 @@ def top(
     recent: Annotated[list[str] | None, _flag("recent")] = None,
     boost: Annotated[str | None, _flag("boost", metavar="JSON")] = None,
     max_per_category: Annotated[int | None, _flag("max_per_category")] = None,
+    explore: Annotated[float, _flag("explore")] = 0.0,
     as_json: Json = False,
 ) -> None:
     """Print a user's list, with titles and reasons. An unknown user gets what is trending.

@@ -14,6 +14,7 @@ BUILT_IN = {
     "item_neighbours": "stream_rec.models.item_neighbours:ItemNeighbours",
     "user_neighbours": "stream_rec.models.user_neighbours:UserNeighbours",
     "embedding": "stream_rec.models.embedding:Embedding",
+    "content": "stream_rec.models.content:Content",
     "network": "stream_rec.models.optional.network:Network",
     "puresvd": "stream_rec.models.pure_svd:PureSVD",
     "funksvd": "stream_rec.models.factors:FunkSVD",

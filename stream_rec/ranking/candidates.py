@@ -8,6 +8,7 @@ from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
 from stream_rec.state.facts import Matcher, matches
 from stream_rec.state.history import flags_of
 from stream_rec.state.ragged import Pool, cells_of
+from stream_rec.state.recording import verdict
 
 NO_ITEMS = np.zeros(0, np.int32)
 
@@ -110,6 +111,16 @@ def allows(allowed: Filter, item: int) -> bool:
         return False
     status = allowed.status[item]
     return status.listed and not status.hidden and not _holds(allowed.excluded, item)
+
+
+@kernel
+def disliked(cells: np.ndarray, tariffs: np.ndarray) -> np.ndarray:
+    """The items that a user has returned, disliked or rated low. One may come several times."""
+    items, count = np.empty(len(cells), np.int32), 0
+    for cell in cells:
+        items[count] = cell.item
+        count += verdict(cells, tariffs[0], cell.item)[1]
+    return items[:count]
 
 
 @kernel

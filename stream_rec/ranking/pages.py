@@ -14,12 +14,16 @@ Place = tuple[int, float]  # an item row and its score
 
 
 def page_of(
-    blocks: Iterable[Ranked], selection: Selection, catalogue: Catalogue, full: set[str]
+    blocks: Iterable[Ranked],
+    explored: Iterator[int],
+    selection: Selection,
+    catalogue: Catalogue,
+    full: set[str],
 ) -> Ranked:
     """Categories that reach `max_per_category` are added to `full`, so later blocks lack them."""
     places = _places(blocks)
-    if selection.max_per_category:
-        places = _capped(places, selection.max_per_category, catalogue, full)
+    if selection.max_per_category or selection.explore:
+        places = _Arranger(selection, catalogue, full).arrange(places, explored)
     taken = list(islice(places, selection.offset + selection.n))
     items = np.array([item for item, _ in taken], np.int32)
     # A later block's best may outscore an earlier block's worst, but scores never rise in a list.
@@ -32,13 +36,28 @@ def _places(blocks: Iterable[Ranked]) -> Iterator[Place]:
         yield from zip(items.tolist(), scores.tolist(), strict=True)
 
 
-def _capped(
-    places: Iterator[Place], most: int, catalogue: Catalogue, full: set[str]
-) -> Iterator[Place]:
-    counts: Counter[str] = Counter()
-    for item, score in places:
-        categories = catalogue[item].categories
-        if full.isdisjoint(categories):
-            counts.update(categories)
-            full.update(name for name in categories if counts[name] == most)
-            yield item, score
+class _Arranger:
+    def __init__(self, selection: Selection, catalogue: Catalogue, full: set[str]) -> None:
+        self._selection, self._catalogue, self._full = selection, catalogue, full
+        self._placed: set[int] = set()
+        self._counts: Counter[str] = Counter()
+
+    def arrange(self, usual: Iterator[Place], explored: Iterator[int]) -> Iterator[Place]:
+        """An explored item has the score of the item that it goes before."""
+        due = self._selection.lot % 1000 / 1000  # so that a share holds for lists of any length
+        explored = filter(self._fits, explored)
+        for item, score in usual:
+            while self._fits(item):
+                explores, due = divmod(due + self._selection.explore, 1)
+                yield self._place(next(explored, item) if explores else item), score
+
+    def _fits(self, item: int) -> bool:
+        return item not in self._placed and self._full.isdisjoint(self._catalogue[item].categories)
+
+    def _place(self, item: int) -> int:
+        self._placed.add(item)
+        for name in self._catalogue[item].categories:
+            self._counts[name] += 1
+            if self._counts[name] == self._selection.max_per_category:
+                self._full.add(name)
+        return item

@@ -7,10 +7,12 @@ from itertools import chain
 import numpy as np
 
 from stream_rec.events.checks import Id
-from stream_rec.kernels.jit import distinct
+from stream_rec.kernels.jit import distinct, numbered
 from stream_rec.models import Votes
+from stream_rec.models.content import NO_VOTES, Content
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.candidates import NO_ITEMS
+from stream_rec.ranking.exploration import explored
 from stream_rec.ranking.features import CANDIDATES, FeatureBuilder, Views
 from stream_rec.ranking.pages import page_of
 from stream_rec.ranking.retrieval import Ranked, Retrieval, best
@@ -27,6 +29,7 @@ class Ranker:
         self.engine = engine
         self.builder = FeatureBuilder(engine)
         self.versions = Versions(self.builder.fixed)
+        self._content = next((model for model in engine.models if isinstance(model, Content)), None)
         #: The time by which items expire. A replay puts the stream's in its place.
         self.clock: Callable[[], float] = time.time
 
@@ -39,7 +42,7 @@ class Ranker:
             features = self.builder.describe_list(query, views, usual)
             return best(usual, self.versions.current.ranking.score(features), selection.n)
         retrieval = self._retrieval(query, selection)
-        return self._page(self._personal(retrieval, *shortlist), selection, retrieval)
+        return self._page(self._personal(retrieval, *shortlist), query, selection, retrieval)
 
     def trending(self, query: Query, selection: Selection) -> Ranked:
         return self._charted(query, selection, self.engine.popularity.trends)
@@ -54,9 +57,11 @@ class Ranker:
         retrieval = self._retrieval(nobody, selection._replace(excluded=excluded))
         score = _multiplied(lambda some: weights[_places(items, some)])
         blocks = retrieval.blocks(items, score, len(items), fill=False)
+        wants_visitor = selection.clauses or selection.explore
+        visitor = self.engine.history.query(UNKNOWN, [item]) if wants_visitor else nobody
         if selection.clauses:
-            blocks = chain(blocks, self._after(item, retrieval))
-        return self._page(blocks, selection, retrieval)
+            blocks = chain(blocks, self._later(visitor, retrieval))
+        return self._page(blocks, visitor, selection, retrieval)
 
     def rank(self, query: Query, given: np.ndarray, by_trend: bool = False) -> Ranked:
         """Items that are hidden or have expired come last."""
@@ -111,7 +116,7 @@ class Ranker:
         retrieval = self._retrieval(query, selection)
         chart = distinct(self.engine.popularity.propose(query).items)
         blocks = retrieval.blocks(chart, _multiplied(score), max(len(chart), CANDIDATES))
-        return self._page(blocks, selection, retrieval)
+        return self._page(blocks, query, selection, retrieval)
 
     def _scores(self, views: Views, usual: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         items, features = self.builder.describe(views, usual, wanted)
@@ -126,19 +131,28 @@ class Ranker:
 
         return retrieval.blocks(proposals, log_odds)
 
-    def _after(self, item: int, retrieval: Retrieval) -> Iterator[Ranked]:
-        visitor = self.engine.history.query(UNKNOWN, [item])
-        yield from self._personal(retrieval, *self.builder.shortlist(visitor))
+    def _later(self, query: Query, retrieval: Retrieval) -> Iterator[Ranked]:
+        """Personal blocks, for which no work is done unless they are reached."""
+        yield from self._personal(retrieval, *self.builder.shortlist(query))
 
     def _neighbours(self, item: int) -> Votes:
-        votes = (model.similar(item) for model in self.engine.models)
-        return next((some for some in votes if some is not None), Votes(*NOTHING))
+        """By behaviour and by content, each item once with the sum of its weights."""
+        by_model = (model.similar(item) for model in self.engine.models)
+        votes = next((some for some in by_model if some is not None), NO_VOTES)
+        alike = self._content.lookalikes(item) if self._content else NO_VOTES
+        if not len(alike.items):
+            return votes
+        items, weights = map(np.concatenate, zip(votes, alike, strict=True))
+        return Votes(distinct(items), np.bincount(numbered(items)[0], weights).astype(np.float32))
 
     def _retrieval(self, query: Query, selection: Selection) -> Retrieval:
         return Retrieval(self.engine, query, selection, float(self.clock()))
 
-    def _page(self, blocks: Iterable[Ranked], selection: Selection, retrieval: Retrieval) -> Ranked:
-        return page_of(blocks, selection, self.engine.catalogue, retrieval.full)
+    def _page(
+        self, blocks: Iterable[Ranked], query: Query, selection: Selection, retrieval: Retrieval
+    ) -> Ranked:
+        new = explored(self.engine, self._content, query, retrieval, selection.lot)
+        return page_of(blocks, new, selection, self.engine.catalogue, retrieval.full)
 
 
 def _multiplied(

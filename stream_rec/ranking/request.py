@@ -48,6 +48,7 @@ class ListRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     only_seen: bool = False
     boost: Frozen | None = None
     max_per_category: int | None = None
+    explore: float = 0.0
 
     @classmethod
     def of(cls, **given: Any) -> "ListRequest":
@@ -71,6 +72,7 @@ class Options(TypedDict, total=False):
     where: Mapping[str, Any] | None
     boost: Mapping[str, float] | None
     max_per_category: int | None
+    explore: float
 
 
 class HistoryOptions(Options, total=False):
@@ -182,6 +184,7 @@ SIMILAR_OPTIONS = {
     "max_per_category": whole(
         "max_per_category", 1, limits.LIST_LENGTH, "The most items of any one category."
     ),
+    "explore": number("explore", 1, "The share of places for items with few events."),
 }
 OPTIONS = SIMILAR_OPTIONS | {
     "recent": ids("recent", "Items just seen and not learned yet, oldest first."),

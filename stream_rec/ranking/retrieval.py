@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_rec.kernels.jit import distinct
 from stream_rec.models.engine import Engine
-from stream_rec.ranking.candidates import NO_ITEMS, Filter, scan, sift, sift_matching
+from stream_rec.ranking.candidates import NO_ITEMS, Filter, disliked, scan, sift, sift_matching
 from stream_rec.ranking.features import CANDIDATES
 from stream_rec.ranking.selection import Selection
 from stream_rec.state.cells import MET, SEEN_FLAGS
@@ -51,6 +51,8 @@ class Retrieval:
             self._catalogue.expiries,
             now,
         )
+        if selection.only_seen:
+            self._exclude(disliked(query.cells, engine.history.tariff))
         self._allows_more_seen = bool(usually_seen & ~self._filter.seen)
         #: Categories that have had their share of the list.
         self.full: set[str] = set()

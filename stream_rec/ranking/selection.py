@@ -10,6 +10,7 @@ from stream_rec.ranking.candidates import NO_ITEMS
 from stream_rec.ranking.request import COMPARISONS, ListRequest
 from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.facts import CATEGORY, Clause
+from stream_rec.state.vocabulary import pseudonym
 
 
 class Selection(NamedTuple):
@@ -21,6 +22,8 @@ class Selection(NamedTuple):
     only_seen: bool = False
     boost: Mapping[str, float] | None = None
     max_per_category: int | None = None
+    explore: float = 0.0
+    lot: int = 0  # decides what is explored, and in which places; 0 for a visitor with no items
     unlearned: bool = False  # the query holds items that the user's history does not
 
     @classmethod
@@ -34,6 +37,8 @@ class Selection(NamedTuple):
             request.only_seen,
             request.boost,
             request.max_per_category,
+            request.explore,
+            _lot(request) if request.explore else 0,
             bool(request.recent) and request.user is not None,
         )
 
@@ -44,6 +49,11 @@ class Selection(NamedTuple):
 
 
 _PLAIN = Selection(0)[2:]
+
+
+def _lot(request: ListRequest) -> int:
+    named = [str(id) for id in (request.user, request.item, *request.recent) if id is not None]
+    return pseudonym(repr(named)) >> 1 if named else 0
 
 
 def _clauses(request: ListRequest) -> Iterator[Clause]:

@@ -144,7 +144,7 @@ def fact(name: str, value: Any) -> tuple[int, float]:
     return _term(name), float(value)
 
 
-@functools.lru_cache(1 << 14)
+@functools.lru_cache(1024)
 def _term(*parts: str | bool) -> int:
     return int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest()) >> 1
 

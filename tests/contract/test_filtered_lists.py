@@ -91,9 +91,13 @@ def test_one_deployment_lists_new_items_seen_items_and_a_cart(rec):
     assert len(rec.recommend("ann", 20, exclude_seen="none")) == 12
     assert sorted(ids(rec.recommend("ann", only_seen=True))) == ["a0", "a1"]
     assert rec.recommend("stranger", only_seen=True) == []
+    for item, kind, time_ in [("a0", "purchase", 0), ("b0", "purchase", 0), ("b0", "return", 9)]:
+        rec.learn_one("bo", item, None, NOW + time_, kind=kind)
+    assert ids(rec.recommend("bo", only_seen=True)) == ["a0"]
 
     with_cart = rec.recommend("ann", 20, recent=["b0", "b1", "b2", "unknown"])
     assert sorted(ids(with_cart)) == ["a2", "a3", "a4", "a5", "b3", "b4", "b5"]
+    assert with_cart[0].item.startswith("b")
     assert {reason[0] for entry in with_cart for reason in entry.because} == {"a", "b"}
     assert "b3" not in ids(rec.recommend("ann", 4))
     assert len(rec.history("ann")) == 2

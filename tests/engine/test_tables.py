@@ -12,6 +12,7 @@ from stream_rec.kernels.jit import distinct, roughly_descending
 from stream_rec.state.ragged import Ragged, lengthen
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
+from stream_rec.verbs import Item
 
 
 @numba.njit
@@ -77,4 +78,4 @@ def test_frames_of_either_library_give_the_same_history(library):
     )
     rec.set_items(make({"item": ["a", "b"], "title": ["A", None], "categories": [["X"], []]}))
     assert rec.history(1) == [("b", None, NOW - 1), ("a", 4.5, NOW)]
-    assert rec.items(["a", "b"]) == [("A", ("X",), False), (None, (), False)]
+    assert rec.items(["a", "b"]) == [Item("A", ("X",)), Item()]

@@ -98,8 +98,8 @@ def test_every_changed_row_is_reported(planted, stream, name):
 
 def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stream, name):
     owner, other = planted.recommender(name), planted.recommender(name)
-    for item in dict.fromkeys(stream["item"].tolist()):
-        other.engine.state.items.add(item)
+    owner.flush()
+    other.flush()
 
     untouched = other.engine.state.tables.values()
     spare = {

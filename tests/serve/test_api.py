@@ -112,7 +112,7 @@ def test_any_text_works_as_an_id_title_or_category(api, user):
         assert api.recommend_after([id], category=id) == []
         assert api.items([id])[0].title == id
         assert api.rank(id, ["unknown", id]) == [id, "unknown"]
-        assert api.similar(id) == []
+        assert api.similar(id, category=id) == []
         assert 0 <= api.predict_one(id, id) <= 5
         assert api.http.get("/users/-/history", params={"id": id}).json()["items"][0]["item"] == id
     for id in AWKWARD:

@@ -1,0 +1,241 @@
+"""Content: items are alike if their titles, descriptions, categories and attributes are.
+
+An item is a vector of TF-IDF weights (Salton and Buckley, 1988), with the frequencies of the
+catalogue as it is now. A user's profile is the sum of their items' unit vectors, and
+
+    likeness(i) = cos(profile, i)
+
+It needs no event of the item, so it is what finds a new item its first users.
+"""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_rec.events.kinds import SKIPPED
+from stream_rec.kernels.jit import bucket_of, f32, inner, kernel, numbered, roughly_descending
+from stream_rec.kernels.simd import prefetch_cells
+from stream_rec.models import words
+from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.postings import TERM, Corpus, Terms, is_shared, newest_with, rarity
+from stream_rec.state.history import Query
+from stream_rec.state.ragged import Pool, cells_of
+from stream_rec.state.recording import verdict
+from stream_rec.state.tables import Fixed
+
+MOST_TERMS = 48  # of one item
+PROFILE_ITEMS, PROFILE_TERMS = 128, 1024  # a profile ends at either
+RECENCY = 0.8  # of an item's weight in the recent profile, for each step back
+SEARCHED = 12  # of a profile's terms, the strongest
+NEWEST = 32  # of each such term's items, which it proposes
+FEW_USERS = 5  # an item's content counts half as much once so many users have met it
+NEIGHBOURS = 64
+LIKENESS = 0.5  # what a perfect likeness of a new item is worth beside a cosine of behaviour
+WELL_KNOWN = 100  # users, after which behaviour alone gives an item's neighbours
+
+# An open hash table of terms. An empty slot has no weight.
+SLOT = np.dtype([("term", "i4"), ("lasting", "f4"), ("recent", "f4")])
+NO_VOTES = Votes(np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+
+class Profile(NamedTuple):
+    corpus: Corpus
+    slots: np.ndarray
+
+
+class Content(Model):
+    name = "content"
+    features = ("likeness", "recent_likeness", "new_likeness")
+    formula = {"new_likeness": 2.0}  # noqa: RUF012
+    say = 0.1
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.terms = self.table("terms", Terms())
+        self.checksums = self.table("checksums", Fixed("item", np.dtype([("text", "u4")])))
+        self._popularity: Any = context.state.tables["popularity.items"]
+
+    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
+        pass
+
+    def item_described(self, item: int) -> None:
+        entry = self.context.catalogue[item]
+        text = entry.title, entry.description, entry.categories, words.labels(entry)
+        checksum = zlib.crc32(repr(text).encode())
+        if checksum != self.checksums.rows["text"][item]:  # as it is not after a change of price
+            self.checksums.rows["text"][item] = checksum
+            self.checksums.mark(item)
+            cells = np.array(list(words.terms(entry).items()), TERM)
+            if len(cells) > MOST_TERMS:
+                strengths = _strengths(self.terms.corpus, cells)
+                cells = cells[(-strengths).argsort(kind="stable")[:MOST_TERMS]]
+            self.terms.put(item, cells)
+
+    def consider(self, query: Query) -> Profile | None:
+        if not self.terms.size:
+            return None
+        corpus, tariff = self.terms.corpus, self.context.history.tariff
+        latest = query.recent, query.distances, query.against
+        liked = _liked(corpus.terms, *latest, query.cells, query.log, tariff)
+        return Profile(corpus, _profile(corpus, *liked))
+
+    def propose(self, view: Profile | None) -> Votes:
+        """The newest items that have the profile's strongest terms, the less known the better."""
+        return NO_VOTES if view is None else Votes(*_propose(view, self._popularity.rows))
+
+    def describe(self, view: Profile | None, candidates: Candidates, out: np.ndarray) -> None:
+        if view is not None:
+            _describe(view, self._popularity.rows, candidates.items, out)
+
+    def likeness(self, view: Profile | None, items: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(self.features), len(items)), np.float32)
+        self.describe(view, Candidates(items, items), out)
+        return out[:2].max(axis=0)
+
+    def lookalikes(self, item: int) -> Votes:
+        """Items like this one. Their weights fade as users meet it, and behaviour takes over."""
+        users = int(self._popularity.rows["met"][item])
+        if users >= WELL_KNOWN or not len(self.terms[item]):
+            return NO_VOTES
+        corpus = self.terms.corpus
+        view = Profile(corpus, _profile(corpus, np.array([item], np.int32), np.ones(1, np.float32)))
+        items = _most_shared(view)
+        fading = FEW_USERS / (FEW_USERS + users)
+        return Votes(items, self.likeness(view, items) * f32(LIKENESS * fading**2))
+
+
+@inner
+def _slot(slots: np.ndarray, term: int) -> int:
+    at = bucket_of(term, len(slots))
+    while slots[at].lasting and slots[at].term != term:
+        at = at - 1 if at else len(slots) - 1
+    return at
+
+
+@inner
+def _add(corpus: Corpus, slots: np.ndarray, item: int, recency: float) -> None:
+    squares = f32(1e-12)
+    for cell in cells_of(corpus.terms, item):
+        squares += (cell.weight * rarity(corpus, cell.term)) ** 2
+    for cell in cells_of(corpus.terms, item):
+        weight = cell.weight * rarity(corpus, cell.term) / np.sqrt(squares)
+        slot = slots[_slot(slots, cell.term)]
+        slot.term = cell.term
+        slot.lasting += weight
+        slot.recent += recency * weight
+
+
+@kernel
+def _liked(
+    terms: Pool,
+    recent: np.ndarray,
+    distances: np.ndarray,
+    against: np.ndarray,
+    cells: np.ndarray,
+    log: np.ndarray,
+    tariffs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The user's items, latest first and without those that they dislike, and their recency."""
+    items, recencies = np.empty(PROFILE_ITEMS, np.int32), np.zeros(PROFILE_ITEMS, np.float32)
+    count = read = 0
+    for back in range(min(max(len(log), len(recent)), PROFILE_ITEMS)):
+        if back < len(recent):
+            item, counts = recent[back], not against[back]
+            recencies[count] = RECENCY ** (distances[back] - distances[0])
+        else:
+            item, recencies[count] = log[-1 - back].item, 0
+            counts = log[-1 - back].kind != SKIPPED and not verdict(cells, tariffs[0], item)[1]
+        if counts and read < PROFILE_TERMS:
+            items[count] = item
+            count, read = count + 1, read + terms.spans[item].size
+    return items[:count], recencies[:count]
+
+
+@kernel
+def _profile(corpus: Corpus, items: np.ndarray, recencies: np.ndarray) -> np.ndarray:
+    """Two unit vectors: of all the items alike, and of the items by their recency."""
+    prefetch_cells(corpus.terms, items)
+    terms = 0
+    for item in items:
+        terms += corpus.terms.spans[item].size
+    slots: Any = np.zeros(2 * terms + 1, SLOT)
+    for at, item in enumerate(items):
+        _add(corpus, slots, item, recencies[at])
+    lasting = latest = f32(1e-12)
+    for slot in slots:
+        lasting += slot.lasting**2
+        latest += slot.recent**2
+    lasting, latest = f32(1) / np.sqrt(lasting), f32(1) / np.sqrt(latest)
+    for slot in slots:
+        slot.lasting *= lasting
+        slot.recent *= latest
+    return slots
+
+
+@kernel
+def _search(profile: Profile, newest: int) -> tuple[np.ndarray, np.ndarray]:
+    """The newest items of each of the strongest terms, each with its term's strength."""
+    corpus, slots = profile
+    strengths = np.zeros(len(slots), np.float32)
+    for at, slot in enumerate(slots):
+        if slot.lasting and is_shared(corpus, slot.term):
+            strengths[at] = (slot.lasting + slot.recent) * rarity(corpus, slot.term)
+    items, weights = np.empty(SEARCHED * newest, np.int32), np.empty(SEARCHED * newest, np.float32)
+    count = 0
+    for at in roughly_descending(strengths)[:SEARCHED]:
+        if strengths[at]:
+            for _ in range(newest_with(corpus, slots[at].term, items[count : count + newest])):
+                weights[count] = strengths[at]
+                count += 1
+    return items[:count], weights[:count]
+
+
+@inner
+def _newness(popularity: np.ndarray, item: int) -> float:
+    return f32(FEW_USERS / (FEW_USERS + popularity[item].met))
+
+
+@kernel
+def _propose(profile: Profile, popularity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    items, weights = _search(profile, NEWEST)
+    for at, item in enumerate(items):
+        weights[at] *= _newness(popularity, item)
+    return items, weights
+
+
+@kernel
+def _most_shared(profile: Profile) -> np.ndarray:
+    items, weights = _search(profile, 4 * NEIGHBOURS)
+    numbers, count = numbered(items)
+    found, totals = np.empty(count, np.int32), np.zeros(count, np.float32)
+    for at, number in enumerate(numbers):
+        found[number] = items[at]
+        totals[number] += weights[at]
+    leaders = roughly_descending(totals)[:NEIGHBOURS]
+    for at, number in enumerate(leaders):
+        leaders[at] = found[number]
+    return leaders
+
+
+@kernel
+def _describe(profile: Profile, popularity: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
+    (corpus, slots), (likeness, recent_likeness, new_likeness) = profile, out
+    prefetch_cells(corpus.terms, items)
+    for at, item in enumerate(items):
+        squares, lasting, recent = f32(1e-12), f32(0), f32(0)
+        for cell in cells_of(corpus.terms, item):
+            weight, slot = cell.weight * rarity(corpus, cell.term), slots[_slot(slots, cell.term)]
+            squares += weight**2
+            lasting += weight * slot.lasting
+            recent += weight * slot.recent
+        likeness[at], recent_likeness[at] = lasting / np.sqrt(squares), recent / np.sqrt(squares)
+        new_likeness[at] = max(likeness[at], recent_likeness[at]) * _newness(popularity, item)
+
+
+@kernel
+def _strengths(corpus: Corpus, cells: np.ndarray) -> np.ndarray:
+    strengths = np.empty(len(cells), np.float32)
+    for at, cell in enumerate(cells):
+        strengths[at] = cell.weight * rarity(corpus, cell.term)
+    return strengths
