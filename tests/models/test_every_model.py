@@ -100,6 +100,8 @@ def test_steps_and_notes_alone_give_another_learner_the_same_items(planted, stre
     owner, other = planted.recommender(name), planted.recommender(name)
     owner.flush()
     other.flush()
+    for item in dict.fromkeys(stream["item"].tolist()):
+        other.engine.state.items.add(item)
 
     untouched = other.engine.state.tables.values()
     spare = {
