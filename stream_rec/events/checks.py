@@ -109,7 +109,7 @@ def check_time(value: Any, now: float | None = None, order: str | None = None) -
 
 
 def _spelled_seconds(value: Any, order: str | None) -> float:
-    is_text = isinstance(value, str | date | Decimal) or type(value).__name__ == "datetime64"
+    is_text = isinstance(value, (str, date, Decimal)) or type(value).__name__ == "datetime64"
     seconds = times.from_text(str(value), order) if is_text else None
     if seconds is None:
         raise InvalidField("timestamp", value, "must be Unix time, or a date such as ISO 8601")

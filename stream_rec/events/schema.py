@@ -174,7 +174,7 @@ def checked(event: Event, scale: Scale, now: float | None = None) -> Event:
 def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
     """Accepts only ratings and views that `checked` would pass unchanged, but for their time.
 
-    A field that it does not know may be a known one under another name, so `decode` must see it.
+    It refuses a record that has a field under another name, which only `decode` reads.
     """
     _, required, optional = TYPES["rating"]
     forms = {name: FIELDS[name].plain for name in required + optional}
@@ -184,8 +184,22 @@ def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
         for name, form in forms.items()
     ]
     fields.append(("type", Literal["rating"], "rating"))
-    plain = msgspec.defstruct("Plain", fields, kw_only=True, gc=False, forbid_unknown_fields=True)
-    return msgspec.json.Decoder(plain).decode
+    strict, lenient = (
+        msgspec.json.Decoder(
+            msgspec.defstruct("Plain", fields, kw_only=True, gc=False, forbid_unknown_fields=forbid)
+        ).decode
+        for forbid in (True, False)
+    )
+
+    def decode_plain(record: bytes) -> Any:
+        try:
+            return strict(record)
+        except msgspec.ValidationError:
+            if any(map(names.field_named, _decode(record).keys() - _NAMES)):
+                raise
+            return lenient(record)
+
+    return decode_plain
 
 
 def json_schema() -> dict[str, Any]:

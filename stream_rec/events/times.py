@@ -21,6 +21,7 @@ _LONGEST = 100  # characters
 GROUPED = "\\d{1,3}([,. '’\xa0\u202f]\\d{3}){2,}([.,]00?)?"  # 1,700,000,000
 COMPACT = r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(T?[0-2]\d[0-5]\d[0-5]\dZ?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_UNIX = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
 _SHORT = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b")
 _CALENDAR = re.compile(
     rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|{_SHORT.pattern}|(\w+,? )?(\d\d?\w*[-/ ])?{_MONTH}[-/., ]+\d"
@@ -76,11 +77,16 @@ def from_text(text: str, order: str | None = None) -> float | None:
     """Unix seconds, or None if the text is no whole time. `01/02/20` needs an order."""
     if len(text := text.strip()) > _LONGEST:
         return None
-    if re.fullmatch(r"[0-9]{9,19}(\.[0-9]+)?", text) and not re.fullmatch(COMPACT, text):
+    if text[:9].isdecimal() and _UNIX.fullmatch(text) and not re.fullmatch(COMPACT, text):
         return from_unix(float(text))
-    with suppress(ValueError, OverflowError):
+    try:
         moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        return _from_local(text, order)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _from_local(text: str, order: str | None) -> float | None:
     from dateutil import parser  # few events get this far
 
     with suppress(ValueError, OverflowError):

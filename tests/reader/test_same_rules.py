@@ -107,6 +107,7 @@ def test_quick_decoder_agrees_with_the_checks():
         [event] = as_event(row)
         assert (plain.type, plain.rating, plain.kind) == (event.type, event.rating, event.kind)
     assert accepted > 50
+    assert quick(b'{"user": 1, "item": 2, "timestamp": 3, "source": "web"}').item == 2
 
 
 @pytest.mark.parametrize("library", [dict, pd.DataFrame, pl.DataFrame])
