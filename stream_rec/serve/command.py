@@ -45,6 +45,7 @@ def serve(
     items: Annotated[
         str | None, typer.Option(metavar="FILE", help="A catalogue: item, title, categories.")
     ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of --items, such as cp1252.")] = None,
 ) -> None:
     """Serve the HTTP API and the dashboard, over Kafka and Redis or from a data folder."""
     if data and workers > 1:
@@ -54,7 +55,8 @@ def serve(
     if not data and chosen != settings.from_environment():
         raise ValueError("over Redis the settings are the learner's: give them to `consume`")
     with _listen(host, port) as listener:
-        catalogue = items and resolve_name("stream_rec.replay.reader:read_items")(items)
+        read_items = resolve_name("stream_rec.replay.reader:read_items") if items else None
+        catalogue = read_items and read_items(items, encoding=encoding)
         if data:
             _serve_folder(listener, data, model, chosen, catalogue)
         else:
