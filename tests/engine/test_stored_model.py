@@ -11,6 +11,7 @@ from streams import NOW, columns, mixed, tables
 
 from stream_rec import Recommender
 from stream_rec.commands.rebuild import rebuild
+from stream_rec.events import Event
 from stream_rec.models import Model
 from stream_rec.ranking.blender import Blender
 from stream_rec.runtime import rebuild as rebuilding
@@ -118,7 +119,11 @@ def test_rebuild_changes_what_is_named_and_keeps_the_record(learned, path, capsy
 
 
 def test_rebuild_learns_what_the_stream_taught():
+    """Bit for bit, so it also fails if a table is neither kept nor learned again."""
     rec = Recommender(blend=False)
+    rec.set_item(1, title="Heat", categories=["Crime"], attributes={"price": 3})
+    rec.forget("erased", NOW)
+    rec.apply([Event("ann", timestamp=NOW, type="shown", placement="home")])
     rec.learn_many(columns([(u, i, None, NOW + at) for at, (u, i, *_) in enumerate(mixed(600))]))
     rebuilt = Recommender.of(rebuilding.rebuild(rec.core, rec.settings, lambda *_: None))
     assert tables(rebuilt) == tables(rec)
