@@ -2,7 +2,7 @@
 
 All edits are forwarded to one partition, so one may arrive after an edit that was made later. It
 then loses the fields which that edit has set. Edits from one partition keep the log's order, and
-the others go by their records' times. Of two in one millisecond, one that hides the item is later.
+the others go by their records' times. Where those cannot tell, hiding counts as later than showing.
 
 Nothing here is stored. After a restart, the earlier edits are read from the log again.
 """
@@ -35,11 +35,12 @@ class Edit(NamedTuple):
     event: Event
     time_ms: int
     source: int
+    doubt_ms: int = 0  # by which its record may be dated after that of a later edit
 
-    @property
-    def stamp(self) -> Stamp:
+    def stamp(self, field: tuple) -> Stamp:
         hides = self.event.type != "item" or bool(self.event.hidden)
-        return Stamp(self.time_ms, hides, self.source)
+        lead = self.doubt_ms if hides and field == ("hidden",) else 0
+        return Stamp(self.time_ms + lead, hides, self.source)
 
 
 class EditOrder:
@@ -58,10 +59,10 @@ class EditOrder:
         if len(self._stamps) > self._limit:
             self._stamps.clear()
             self._since_ms, self._since_offset = math.inf, None
-        if edit.time_ms < self._since_ms:
+        if edit.time_ms - edit.doubt_ms < self._since_ms:
             self._look_back(max(edit.time_ms - LOOK_BACK_MS, 0), offset)
         stamps = self._note(edit)
-        later = {field for field, stamp in stamps.items() if stamp.follows(edit.stamp)}
+        later = {field for field, stamp in stamps.items() if stamp.follows(edit.stamp(field))}
         if not later:
             return edit.event
         if _REMOVED in later or edit.event.type != "item":
@@ -77,8 +78,9 @@ class EditOrder:
         self._since_ms, self._limit = time_ms, 2 * len(self._stamps) + SPARE_ITEMS
 
     def _note(self, edit: Edit) -> dict[tuple, Stamp]:
-        stamps, stamp = self._stamps[str(edit.event.item)], edit.stamp
+        stamps = self._stamps[str(edit.event.item)]
         for field in _fields(edit.event):
+            stamp = edit.stamp(field)
             stamps[field] = max(stamps.get(field, stamp), stamp)
         return stamps
 

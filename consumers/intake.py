@@ -135,4 +135,6 @@ def _time_ms(record: Any) -> int:
 
 def _edit(event: Event, record: Any) -> Edit:
     origin = dict(record.headers).get(ORIGIN)
-    return Edit(event, _time_ms(record), int(origin.split()[1]) if origin else record.partition)
+    source = int(origin.split()[1]) if origin else record.partition
+    doubt_ms = int(1000 * DISORDER[record.timestamp_type]) - 1  # a tie already goes to hiding
+    return Edit(event, _time_ms(record), source, doubt_ms)

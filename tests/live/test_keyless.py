@@ -8,39 +8,60 @@ from functools import reduce
 
 import pytest
 from kafka import KafkaProducer
-from services import catch_up
+from services import catch_up, eventually
 
 from stream_rec.consumers import edits
 from stream_rec.consumers.edits import Edit, EditOrder
+from stream_rec.consumers.intake import DISORDER
 from stream_rec.events import Event
 
 
 @pytest.fixture(params=["CreateTime", "LogAppendTime"])
 def send(request, deployment, admin):
-    """Sends events one after another, each to a partition of its own drawing."""
+    """Sends each event to a partition of its own drawing, and returns the receipt."""
     topic = {"num_partitions": 2, "configs": {"message.timestamp.type": request.param}}
     admin.create_topics({deployment.topic: topic})
     admin.wait_for_topics([deployment.topic])
     draw = random.Random(0)
-    with closing(KafkaProducer(bootstrap_servers=deployment.kafka)) as producer:
-
-        def send(**event):
-            record = json.dumps(event).encode()
-            return producer.send(deployment.topic, record, partition=draw.randrange(2)).get(30)
-
-        yield send
+    with closing(KafkaProducer(bootstrap_servers=deployment.kafka, linger_ms=5)) as producer:
+        yield lambda **event: producer.send(
+            deployment.topic, json.dumps(event).encode(), partition=draw.randrange(2)
+        )
 
 
 def test_the_last_edit_of_an_item_stands(deployment, send, connect):
-    for item in range(40):
-        send(type="item", item=item, hidden=False, title="first", categories=["kept"])
-        sent = send(type="item", item=item, hidden=True)
-        while time.time() * 1000 < sent.timestamp + 1:  # in one millisecond, hiding wins
-            pass
-        send(type="item", item=item, title="last", **{"hidden": False} if item % 2 else {})
+    def edit_all(items, *edits):
+        receipts = [send(type="item", item=item, **edit) for item in items for edit in edits]
+        return max(receipt.get(30).timestamp for receipt in receipts) / 1000
+
+    first = {"hidden": False, "title": "first", "categories": ["kept"], "attributes": {"a": 1}}
+    hidden_at = edit_all(range(200), first, {"hidden": True})
+    eventually(lambda: time.time() > hidden_at + max(DISORDER))
+    edit_all(range(200), {"title": "last", "attributes": {"b": 2}})
+    edit_all(range(1, 200, 2), {"hidden": False})
     catch_up(deployment)
-    found = [(it.title, it.categories, it.hidden) for it in connect().items(range(40))]
-    assert found == [("last", ("kept",), not item % 2) for item in range(40)]
+    found = connect().items(range(200))
+    assert [item.hidden for item in found] == [True, False] * 100
+    for item in found:
+        assert (item.title, item.categories) == ("last", ("kept",))
+        assert item.attributes == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("made", "applied"),
+    [
+        (["item", "remove"], "remove"),
+        (["remove", "item"], "item"),
+        (["item", "remove", "item"], "item"),
+        (["remove", "item", "remove"], "remove"),
+    ],
+)
+def test_a_late_edit_neither_brings_an_item_back_nor_removes_it(made, applied):
+    order = EditOrder(lambda _, stop: (stop, []))
+    for at, type in enumerate(made[1:], 1):
+        order.in_order(Edit(Event(item="tea", type=type), at, source=0), at)
+    late = Event(item="tea", type=made[0], title="old" if made[0] == "item" else None)
+    assert order.in_order(Edit(late, 0, source=1), 9) == Event(item="tea", type=applied)
 
 
 @pytest.mark.parametrize("seed", range(30))
