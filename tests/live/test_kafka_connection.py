@@ -1,5 +1,7 @@
 """Kafka as production runs it: with logins, rights, quotas, and a server that does not answer."""
 
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -95,6 +97,21 @@ def test_a_silent_bootstrap_server_fails_no_write(deployment):
         servers = [f"127.0.0.1:{silent.getsockname()[1]}", deployment.kafka]
         for count, order in enumerate([servers, servers[::-1]] * 3, 1):
             assert write(deployment._replace(kafka=",".join(order))) == {0: count}
+
+
+def test_a_write_that_has_failed_leaves_no_producer_that_tries_on(deployment, own_kafka):
+    server = int((own_kafka.folder / "kafka" / "pid").read_text())
+    with closing(Broker(deployment, timeout=1.0)) as broker:
+        broker.ensure_topic(deployment.topic)
+        threads = set(threading.enumerate())
+        produce(broker, [RATING], 1)
+        os.kill(server, signal.SIGSTOP)
+        try:
+            with pytest.raises(ConnectionError, match="no answer to a write"):
+                produce(broker, [RATING], 1)
+            eventually(lambda: set(threading.enumerate()) <= threads, 10)  # the producer is gone
+        finally:
+            os.kill(server, signal.SIGCONT)
 
 
 def test_a_long_request_timeout_lets_writes_through(configured):

@@ -81,8 +81,13 @@ class Producer(KafkaProducer):
 
     def close(self, *arguments: Any, **options: Any) -> None:
         if os.getpid() == self._process:
-            with suppress(errors.KafkaError):  # whoever needs a record has waited for it
-                super().close(*arguments, **options | {"timeout": 0})
+            super().close(*arguments, **options | {"timeout": 0})
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Nothing: `close` calls this, and would stay open, and send on, if it timed out.
+
+        Whoever needs a record has waited for its receipt.
+        """
 
 
 def connect(kind: Any, servers: list[str], options: dict[str, Any]) -> Any:
@@ -150,7 +155,9 @@ def _bootstrap(kind: Any, server: str, options: dict[str, Any]) -> Any:
             cause = connections.failure
             opened.close()  # or its thread and sockets would stay
             if cause and isinstance(error, errors.KafkaTimeoutError):
-                raise cause if isinstance(cause, errors.KafkaError) else error from None
+                raise (
+                    cause if isinstance(cause, errors.KafkaError) else errors.KafkaError(cause)
+                ) from None
         raise
     client.connections = made[0][1]
     return client
