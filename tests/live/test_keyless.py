@@ -13,6 +13,7 @@ from services import catch_up, eventually
 from stream_rec.consumers import edits
 from stream_rec.consumers.edits import Edit, EditOrder
 from stream_rec.consumers.intake import DISORDER
+from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
 
 
@@ -29,7 +30,7 @@ def send(request, deployment, admin):
         )
 
 
-def test_the_last_edit_of_an_item_stands(deployment, send, connect):
+def test_the_last_edit_of_an_item_stands(deployment, send):
     def edit_all(items, *edits):
         receipts = [send(type="item", item=item, **edit) for item in items for edit in edits]
         return max(receipt.get(30).timestamp for receipt in receipts) / 1000
@@ -40,7 +41,7 @@ def test_the_last_edit_of_an_item_stands(deployment, send, connect):
     edit_all(range(200), {"title": "last", "attributes": {"b": 2}})
     edit_all(range(1, 200, 2), {"hidden": False})
     catch_up(deployment)
-    found = connect().items(range(200))
+    found = exported(deployment).items(range(200))
     assert [item.hidden for item in found] == [True, False] * 100
     for item in found:
         assert (item.title, item.categories) == ("last", ("kept",))
