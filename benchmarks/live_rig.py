@@ -21,11 +21,11 @@ __all__ = ["cpu_seconds", "eventually", "percentile", "read_events", "rig", "row
 
 
 class Rig:
-    def __init__(self, stack, cluster):
+    def __init__(self, stack, *redis_flags):
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.kafka = Local(self.folder, "kafka")
-        self.redis = Local(self.folder, "redis", *["--cluster"] * cluster)
-        self._stack = stack
+        self.redis = Local(self.folder, "redis", *redis_flags)
+        self._stack, self.python = stack, sys.executable
         self._addresses = stack.enter_context(self.kafka.running())
         self._addresses |= stack.enter_context(self.redis.running())
         self.renew()
@@ -37,9 +37,13 @@ class Rig:
         self.client = self._stack.enter_context(Client(*self.deployment[:4], timeout=600))
 
     def start(self, *arguments):
-        process = Process(self.deployment, self.folder / "log", *map(str, arguments))
+        log = self.folder / f"{uuid.uuid4().hex}.log"
+        process = Process(self.deployment, log, *map(str, arguments), python=self.python)
         self._stack.callback(process.crash)
         return process
+
+    def environment(self):
+        return os.environ | self.deployment.environment()
 
     def run(self, *arguments):
         if (process := self.start(*arguments)).wait():
@@ -53,9 +57,9 @@ class Rig:
 
 
 @contextmanager
-def rig(cluster=False):
+def rig(cluster=False, sentinel=False):
     with ExitStack() as stack:
-        live = Rig(stack, cluster)
+        live = Rig(stack, *["--cluster"] * cluster, *["--sentinel"] * sentinel)
         live.client.apply(streams.mixed(300))  # so that no measurement waits for the compiler
         live.run("consume", "--until-idle", "--scale", "0,5")
         live.renew()

@@ -13,11 +13,11 @@ from collections import Counter
 from contextlib import closing
 from itertools import cycle, islice
 
-from live_rig import cpu_seconds, eventually, read_events, rig
+from live_rig import cpu_seconds, eventually, read_events, rig, streams
 
-from stream_rec.consumers import saving
 from stream_rec.consumers.exchange import Exchange
 from stream_rec.consumers.shard import Shard
+from stream_rec.runtime.core import Core
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.producer import home
 from stream_rec.storage.redis import meta
@@ -58,7 +58,10 @@ def measure(live, count, events, lists):
     per_event = spent(learners, learn) / (len(events) - warm)
     settle(learners)
     per_list = spent(learners, relist) / lists
-    owners = [store.call("HGET", store.keys.shard(p).head, "owner") for p in range(PARTITIONS)]
+    owners = [
+        store.call("HGET", streams.checkpoint(store, p).keys.head, "owner")
+        for p in range(PARTITIONS)
+    ]
     held = Counter(owners[home(event.user, PARTITIONS)] for event in latest).values()
     shares = f"{min(held) / len(latest):.0%}-{max(held) / len(latest):.0%}"
     print(
@@ -74,7 +77,7 @@ def item_side(live, steps):
         stored = meta.require(Store(live.deployment))
         for _ in range(2):  # kernels load on first use
             with closing(Exchange(broker, stored)) as exchange:
-                shard = Shard(saving.new_model(stored.settings), {}, {}, exchange)
+                shard = Shard(Core(stored.settings, fits_inline=False), {}, {}, exchange)
                 shard.state.track_changes()
                 exchange.open(0)
                 end, start = exchange.held().stop, time.process_time()

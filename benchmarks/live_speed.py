@@ -1,30 +1,31 @@
-"""One learner's speed: catching up, event to list, reads, and idling.
+"""The live path's speed with the default settings, beside another version of stream-rec.
 
-    python benchmarks/live_speed.py SOURCE [--rate 1000] [--seconds 10]
+    python benchmarks/live_speed.py SOURCE [--beside OTHER/.venv/bin/python] [--rate 2000]
 
-The file's last events are held back, and sent once the learner has caught up with the rest and a
-blender is serving. First they go as they happened, a user's events in bursts; then shuffled, so
-that nearly every event needs a list of its own, at `--rate` and at half of it.
+A learner catches up with the file, and a blender is trained. Then lists are read over HTTP, first
+each user's once and then again and again. Last, events from ever different users arrive at
+`--rate`, while a probe writes and times the read that reflects its write. Needs wrk, and Linux.
 """
 
 import argparse
 import json
-import multiprocessing
 import random
+import re
+import subprocess
+import sys
 import time
-from bisect import bisect_left
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+import httpx
+from http_api import wrk
 from kafka import KafkaConsumer, TopicPartition
 from live_rig import cpu_seconds, eventually, percentile, read_events, rig, row
 
-from stream_rec import Client
-from stream_rec.storage.kafka.producer import offsets_of
-from stream_rec.storage.redis.checkpoints import Checkpoint
+from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.redis.connection import Store
 
-TICK = 0.01  # seconds between two sends
+TRAFFIC = Path(__file__).with_name("live_traffic.py")
 
 
 def bare_loop(deployment, count):
@@ -42,89 +43,101 @@ def bare_loop(deployment, count):
 
 
 def catching_up(live, events):
-    token, count = live.client.apply(events), len(events)
-    row("bare kafka-python loop, events/s", f"{count / bare_loop(live.deployment, count):,.0f}")
-    launched, learner = time.perf_counter(), live.start("consume")
-    checkpoint = Checkpoint(Store(live.deployment), 0)
-    eventually(checkpoint.is_alive)
+    """From the learner's first line of log to its checkpoint, which the group's offset mirrors."""
+    live.client.apply(events)
+    bare = len(events) / bare_loop(live.deployment, len(events))
+    learner = live.start("consume")
+    eventually(lambda: "restored" in learner.log())
     start = time.perf_counter()
-    row("learner's start, s", f"{start - launched:.1f}")
-    eventually(lambda: (at := checkpoint.head().position) and at.offset == count, 3600)
-    row("learned and checkpointed, events/s", f"{count / (time.perf_counter() - start):,.0f}")
-    live.client.wait(token)
-    row("with every list written too, events/s", f"{count / (time.perf_counter() - start):,.0f}")
+    with closing(Broker(live.deployment)) as broker:
+        while getattr(broker.committed().get(0), "offset", 0) < len(events):
+            time.sleep(0.1)
+    rate = len(events) / (time.perf_counter() - start)
+    row("catching up, events/s", f"{rate:,.0f} ({rate / bare:.0%} of a bare loop's {bare:,.0f})")
     return learner
 
 
-def send(client, events, rate):
-    """On schedule, whatever the answers take. Returns when each send was due, and its offset."""
-    start, size, sends = time.perf_counter(), max(int(rate * TICK), 1), []
-    with ThreadPoolExecutor(4) as senders:
-        for at in range(0, len(events), size):
-            due = start + at / rate
-            time.sleep(max(due - time.perf_counter(), 0))
-            sends.append((due, senders.submit(client.apply, events[at : at + size])))
-    return [(due, offsets_of(token.result())[0]) for due, token in sends]
-
-
-def watch(deployment, users, end):
-    """Note when the lists reach each offset, and time a read between two looks."""
-    client, checkpoint = Client(*deployment[:4]), Checkpoint(Store(deployment), 0)
-    offsets, times, reads = [0], [0.0], []
-    while offsets[-1] < end:
-        offsets.append(checkpoint.head().listed)
-        times.append(time.perf_counter())
-        client.recommend(random.choice(users))
-        reads.append(time.perf_counter() - times[-1])
-        time.sleep(0.003)
-    return offsets, times, reads
-
-
-def under_traffic(live, events, rate, order):
-    users = [event.user for event in events]
-    end = Checkpoint(Store(live.deployment), 0).head().listed + len(events)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
-        other.submit(int).result()
-        watched = other.submit(watch, live.deployment, users, end)
-        sends = send(live.client, events, rate)
-        offsets, times, reads = watched.result()
-    delays = [times[bisect_left(offsets, offset)] - due for due, offset in sends]
-    for label, times in (
-        (f"event to list, {order}, {rate:,}/s", delays),
-        ("recommend meanwhile", reads),
-    ):
-        p50, p99 = (1000 * percentile(times, percent) for percent in (50, 99))
-        row(f"{label}, ms", f"p50 {p50:.2f}, p99 {p99:.2f}")
-
-
-def idling(learner):
-    """After the lists that the traffic made stale have been refreshed."""
-    share = 1.0
-    for _ in range(40):
+def settle(learner):
+    """Until the stale stored lists have been refreshed."""
+    while True:
         before = cpu_seconds(learner)
-        time.sleep(4)
-        if (share := (cpu_seconds(learner) - before) / 4) < 0.05:
-            break
-    row("idle learner, share of a core", f"{share:.1%}")
+        time.sleep(2)
+        if cpu_seconds(learner) - before < 0.2:
+            return
+
+
+@contextmanager
+def serving(live, *flags):
+    server = live.start("serve", "--port", 0, *flags)
+    url = eventually(lambda: re.findall(r"http://\S+", server.log()))[0]
+    with httpx.Client(base_url=url, timeout=120) as http:
+        eventually(lambda: http.get("/healthz").is_success)
+        yield server, http
+    server.terminate()
+    server.wait()
+
+
+def computed_lists(live, paths, label, *flags):
+    """CPU for a list that nobody has asked for before, one request at a time."""
+    store = Store(live.deployment)
+
+    def spent():
+        (redis,) = store.info("cpu")
+        return cpu_seconds(server), redis["used_cpu_sys"] + redis["used_cpu_user"]
+
+    with serving(live, *flags) as (server, http):
+        for path in paths[:200]:
+            http.get(path).raise_for_status()
+        time.sleep(3)
+        before = spent()
+        for path in paths[200:]:
+            http.get(path).raise_for_status()
+        own, redis = (
+            1e6 * (b - a) / len(paths[200:]) for a, b in zip(before, spent(), strict=True)
+        )
+    row(f"a list over HTTP, {label}, µs of CPU", f"{own:.0f}, and {redis:.0f} in Redis")
+
+
+def repeated_lists(live, paths):
+    with serving(live, "--workers", 2) as (_, http):
+        wrk(str(http.base_url), paths, 8, 32)
+        rate, _, slow, failed = wrk(str(http.base_url), paths, 6, 32)
+    row("the same lists again, two workers", f"{rate}/s, p99 {slow} ms, {failed} failed")
+
+
+def freshness(live, events, rate, seconds):
+    users, items = ([*{getattr(e, name) for e in events}] for name in ("user", "item"))
+    given = json.dumps({"users": users, "items": items, "rate": rate, "seconds": seconds})
+    options = {"input": given, "text": True, "env": live.environment()}
+    delays = json.loads(subprocess.check_output([live.python, "-P", TRAFFIC], **options))
+    p50, p99 = (1000 * percentile(delays, percent) for percent in (50, 99))
+    row(f"write to list at {rate:,}/s, ms", f"p50 {p50:.1f}, p99 {p99:.1f} of {len(delays)} probes")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
-    parser.add_argument("--rate", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--beside", help="the interpreter of another version's environment")
+    parser.add_argument("--rate", type=int, default=2000)
+    parser.add_argument("--seconds", type=int, default=20)
     args = parser.parse_args()
-    events, each = read_events(args.source), args.rate * args.seconds
+    events = read_events(args.source)
+    users = sorted({event.user for event in events})
+    paths = [f"/users/{user}/top" for user in random.Random(0).sample(users, min(len(users), 3000))]
     with rig() as live:
-        learner = catching_up(live, events[: -2 * each])
-        live.run("train", "--once")
-        row("blender", live.client.status().blender)
-        bursts, mixed = events[-2 * each : -each], random.Random(0).sample(events[-each:], each)
-        del events
-        under_traffic(live, bursts, args.rate, "in order")
-        under_traffic(live, mixed[: each // 3], args.rate // 2, "shuffled")
-        under_traffic(live, mixed[each // 3 :], args.rate, "shuffled")
-        idling(learner)
+        for live.python in filter(None, [sys.executable, args.beside]):
+            print(live.python)
+            live.renew()
+            learner = catching_up(live, events)
+            live.run("train", "--once")
+            settle(learner)
+            computed_lists(live, paths, "over Redis")
+            live.run("export", model := live.folder / "model")
+            data = live.folder / live.deployment.prefix
+            computed_lists(live, paths, "from a folder", "--data", data, "--model", model)
+            repeated_lists(live, paths[:1000])
+            freshness(live, events, args.rate, args.seconds)
+            learner.crash()
 
 
 if __name__ == "__main__":

@@ -2,8 +2,11 @@
 
     python benchmarks/soak.py [--minutes 30] [--rate 300] [--learners 1]
 
-A write that fails is sent again until it is acknowledged, as an application would. Afterwards the
-stored ratings and item counts must be those of the acknowledged events, and memory must be level.
+A write that fails is sent again until it is acknowledged, as an application would, and old batches
+are sent again at random. Some users are erased, after which their old events are sent again too.
+With one learner, Redis runs under a Sentinel and fails over. Afterwards the stored ratings and item
+counts must be those of the acknowledged events, nobody erased may be back, and memory must be
+level.
 """
 
 import argparse
@@ -23,29 +26,31 @@ from stream_rec.storage.redis.connection import Store
 
 USERS, ITEMS, TASTE = 1_000, 1_000, 60  # a user only ever meets so many items
 TICK = 0.1  # seconds
-FAULT_SECONDS = 30  # between two kills, on average
+RESENT, ERASED = 0.1, 0.01  # for each batch, the chance of a resend and of an erasure
 GROWTH = 1.15  # of the last quarter's peak over the third's, at most
 
 
 class Chaos(threading.Thread):
     """Kills one process at a time, and starts it again as a supervisor would."""
 
-    def __init__(self, live, learners):
+    def __init__(self, live, learners, pause):
         super().__init__(daemon=True)
+        self.pause, self.faults = pause, ["learner", "kafka", "redis", "trainer"]
+        self.faults += ["failover"] * (learners == 1)
         self.live, self.kills, self.done = live, Counter(), threading.Event()
         self.workers = [("learner", process) for process in live.learners(learners, learners)]
         self.workers.append(("trainer", live.start("train", "--every", 60)))
 
     def run(self):
         draw = random.Random(1)
-        while not self.done.wait(draw.uniform(0.5, 1.5) * FAULT_SECONDS):
-            for at, (_, process) in enumerate(self.workers):
-                if process.poll() is not None:  # as one does that starts while a service is down
-                    assert "Traceback" not in process.log(), process.log()[-2000:]
-                    self.restart(at)
-            name = draw.choice(["learner", "trainer", "kafka", "redis"])
+        while not self.done.wait(draw.uniform(0.5, 1.5) * self.pause):
+            for _, process in self.workers:
+                assert process.poll() is None, process.log()[-2000:]
+            name = self.faults[self.kills.total() % len(self.faults)]
             self.kills[name] += 1
-            if name in ("kafka", "redis"):
+            if name == "failover":
+                self.live.redis.fail_over()
+            elif name in ("kafka", "redis"):
                 getattr(self.live, name).kill()
                 time.sleep(draw.uniform(0, 5))
                 getattr(self.live, name).up()
@@ -93,13 +98,23 @@ def main():
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--rate", type=int, default=300)
     parser.add_argument("--learners", type=int, default=1)
+    parser.add_argument("--pause", type=float, default=30, help="seconds between two faults")
     args = parser.parse_args()
-    events, sent, peaks = traffic(random.Random(0)), [], [(0, 0)] * 4
-    with rig(cluster=args.learners > 1) as live:
-        chaos, start, sampled = Chaos(live, args.learners), time.monotonic(), 0
+    draw, sent, erased, peaks = random.Random(0), [], [], [(0, 0)] * 4
+    events = traffic(draw)
+    with rig(cluster=args.learners > 1, sentinel=args.learners == 1) as live:
+        chaos, start, sampled = Chaos(live, args.learners, args.pause), time.monotonic(), 0
         chaos.start()
         while (quarter := int(4 * (time.monotonic() - start) / (60 * args.minutes))) < 4:
             batch = [next(events) for _ in range(round(args.rate * TICK))]
+            if sent and draw.random() < RESENT:
+                batch += sent[(at := draw.randrange(len(sent))) : at + len(batch)]
+            if draw.random() < ERASED:
+                erased.append(user := f"erased {len(erased)}")
+                own = [Event(user, event.item, 5, event.timestamp) for event in batch[:5]]
+                batch += [*own, Event(user, timestamp=own[-1].timestamp, type="forget"), *own]
+                regular = draw.randrange(USERS)  # who then comes back
+                batch.append(Event(regular, timestamp=own[-1].timestamp, type="forget"))
             acknowledge(live.client, batch)
             sent += batch
             time.sleep(TICK)
@@ -111,7 +126,7 @@ def main():
         chaos.done.set()
         chaos.join()
         live.run("consume", "--until-idle")
-        row("kills", ", ".join(f"{name} {count}" for name, count in sorted(chaos.kills.items())))
+        row("faults", ", ".join(f"{name} {count}" for name, count in sorted(chaos.kills.items())))
         row("events acknowledged", f"{len(sent):,}")
         row("records learned, resent ones included", f"{live.client.status().events:,}")
         held = sum(map(len, Broker(live.deployment).held(live.deployment.topic).values()))
@@ -119,6 +134,8 @@ def main():
         streams.assert_same_ratings(live.deployment, sent)
         streams.assert_readers_agree(live.deployment, sent)
         row("ratings, item counts and seen sets", "exact")
+        assert not set(erased) & set(live.client.users())
+        row("users erased for good, and none is back", len(erased))
         for name, sizes in zip(("learner", "Redis"), zip(*peaks, strict=True), strict=True):
             verdict = "level" if sizes[3] <= GROWTH * sizes[2] else "STILL GROWING"
             row(f"{name}, peak MB in each quarter", f"{[round(size) for size in sizes]} {verdict}")

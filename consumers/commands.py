@@ -30,7 +30,7 @@ def consume(
     ] = False,
     partitions: Partitions = None,
 ) -> None:
-    """Learn the topic's events, and keep the lists in Redis fresh. Start more to share the work."""
+    """Learn the topic's events, and keep the state in Redis. Start more to share the work."""
     from .learner import Learner
 
     _start_log()
@@ -52,13 +52,14 @@ def train(
     ] = 600,
 ) -> None:
     """Retrain the blender on recent examples, and promote it if it beats the live one."""
-    from . import blenders
-    from .trainer import Trainer, describe
+    from stream_rec.runtime.schedule import describe
+
+    from .trainer import Trainer
 
     _start_log()
     trainer = Trainer(Deployment.of())
     if rollback:
-        version = blenders.roll_back(trainer.store)
+        version = trainer.roll_back()
         print(f"rolled back to {f'blender {version}' if version else 'the fixed formula'}")
     elif once:
         print(describe(trainer.train()))

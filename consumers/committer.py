@@ -3,6 +3,7 @@
 1. Kafka confirms the dead letters, forwarded records and steps that were sent so far.
 2. Each partition's rows are staged, committed with its position, and folded in.
 3. The examples go to the trainer, and the offsets to the consumer group.
+4. The live rows that the checkpoint has replaced are deleted.
 
 A crash before a partition's commit leaves its previous checkpoint, and its events are read again.
 What step 1 sent is then sent twice, and whoever receives it knows it by its offset.
@@ -18,18 +19,19 @@ import numpy as np
 from stream_rec.ranking.examples import WINDOW
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.producer import ITEM_SHARD
-from stream_rec.storage.redis import training
 from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position, Rows
-from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
+from stream_rec.storage.redis.training import Training
 
 from . import saving
+from .live import LiveRows
 from .membership import Membership
 from .shard import Shard
 
 BUSY_SECONDS = 2.0  # between checkpoints while events keep coming, at least
 LONGEST_SECONDS = 10.0
 TIME_SHARE = 0.1  # that checkpoints may take while events keep coming
+FEED_BYTES = 128 * 2**20  # after so much in the feed, a checkpoint is due whatever the time
 TOPIC_SECONDS = 5.0  # between looks at the topic while there is nothing to commit
 
 log = logging.getLogger(__name__)
@@ -41,14 +43,15 @@ class Committer:
         shard: Shard,
         meta: Meta,
         checkpoints: dict[int, Checkpoint],
-        store: Store,
+        live: LiveRows,
+        training: Training,
         broker: Broker,
         membership: Membership,
     ) -> None:
-        self._shard, self._meta, self._checkpoints = shard, meta, checkpoints
-        self._store, self._broker, self._membership = store, broker, membership
+        self._shard, self._meta, self._checkpoints, self._live = shard, meta, checkpoints, live
+        self._training, self._broker, self._membership = training, broker, membership
         self._thread = ThreadPoolExecutor(1, "checkpoint")
-        self._running: Future[None] | None = None
+        self._running: Future[bool] | None = None  # whose result says whether it has committed
         self._receipts: list[Any] = []
         self._examples = 0  # that the trainer has been sent
         self._committed: object = None
@@ -65,6 +68,10 @@ class Committer:
     def is_busy(self) -> bool:
         return bool(self._running and not self._running.done())
 
+    @property
+    def is_settled(self) -> bool:
+        return not self._running and self._progress() == self._committed
+
     def tend(self, quiet: float, behind: bool) -> None:
         """Start a checkpoint if one is due, and raise what went wrong with the last.
 
@@ -77,22 +84,27 @@ class Committer:
         pause = 0 if quiet > self._took else max(self._took / TIME_SHARE, BUSY_SECONDS)
         pause = LONGEST_SECONDS if behind else min(pause, LONGEST_SECONDS)
         if self._progress() != self._committed:
-            if now >= self._started + pause and not self._is_held():
+            due = now >= self._started + pause or self._live.feed_bytes > FEED_BYTES
+            if due and not self._is_held():
                 self.start()
         elif now >= self._looked + TOPIC_SECONDS:
             self._running = self._thread.submit(self._check_topic)
 
     def start(self) -> None:
+        """Call only when the live rows show all that has been learned."""
         self.wait()
         self._started, self._committed = time.monotonic(), self._progress()
         receipts, self._receipts = self._receipts, []
-        changes = saving.changed_rows(self._shard, self._meta)
-        self._running = self._thread.submit(self._commit, receipts, changes, self._new_examples())
+        changes = saving.changed_rows(self._shard, self._meta, self._checkpoints)
+        self._live.checkpoint_began()
+        log = self._shard.core.examples
+        examples, self._examples = log.latest(self._examples), log.count
+        self._running = self._thread.submit(self._commit, receipts, changes, examples)
 
     def wait(self) -> None:
         running, self._running = self._running, None
-        if running:
-            running.result()
+        if running and running.result():
+            self._live.checkpoint_stored()
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -102,32 +114,26 @@ class Committer:
         receipts: list[Any],
         changes: dict[int, tuple[Rows, Position]],
         examples: np.ndarray,
-    ) -> None:
+    ) -> bool:
         self._broker.confirm(receipts)
         self._check_topic()
         for partition, (rows, position) in changes.items():
             self._checkpoints[partition].save(rows, position)
-        training.add_examples(self._store, [example.tobytes() for example in examples], WINDOW)
+        self._training.add_examples([example.tobytes() for example in examples], WINDOW)
         self._membership.commit({p: position.offset for p, (_, position) in changes.items()})
         self._took = time.monotonic() - self._started
+        return True
 
-    def _check_topic(self) -> None:
+    def _check_topic(self) -> bool:
         self._looked = time.monotonic()
         try:
             topic = self._broker.topic(self._meta.topic)
         except ConnectionError as error:
             log.warning("waiting for %s", error)
-            return
+            return False
         if not topic or {topic.id} != {each.topic_id for each in self._shard.positions.values()}:
             raise Fenced(f"the topic {self._meta.topic} was deleted")
-
-    def _new_examples(self) -> np.ndarray:
-        """Stamped with everyone's count of events, so that all learners' fall into one order."""
-        model = self._shard.model
-        examples, self._examples = model.examples.latest(self._examples), model.examples.count
-        met = int(model.engine.popularity.stream.rows["met"][0])
-        examples["events"] += max(met - model.engine.history.steps, 0)
-        return examples
+        return False
 
     def _progress(self) -> object:
         users, items = self._shard.progress()

@@ -86,6 +86,16 @@ class Exchange:
                 yield msgspec.msgpack.decode(record.value, type=Names | Steps)
             self.offset = record.offset + 1
 
+    def announced(self, offset: int) -> Iterator[Id]:
+        """The ids that were announced from this offset on, as far as the topic has them."""
+        if self.shared:
+            held = self.held()
+            self.open(max(offset, held.start))
+            while self.offset < held.stop:
+                for message in self.receive(wait=True):
+                    if isinstance(message, Names):
+                        yield from msgspec.json.decode(message.items)
+
     def close(self) -> None:
         if self._consumer:
             self._consumer.close(timeout_ms=1000)

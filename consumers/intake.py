@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from stream_rec.events import Event, checks, limits, schema
 from stream_rec.events.clock import Clock
+from stream_rec.runtime.loop import Batch
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.producer import ITEM_SHARD, home
 from stream_rec.storage.redis.checkpoints import Position
@@ -24,15 +25,6 @@ ANY_COPY = -1  # in place of an offset: after a skipped gap, the next copy follo
 DISORDER = (0.001, 1.0)
 
 
-class Batch(NamedTuple):
-    """Consecutive records of one partition, as the events that belong there."""
-
-    partition: int
-    events: list[Event]
-    offsets: list[int]
-    end: int  # the offset after the last record
-
-
 class Intake:
     def __init__(self, broker: Broker, meta: Meta) -> None:
         self._broker, self._deployment = broker, broker.deployment
@@ -44,7 +36,7 @@ class Intake:
         self.outbox: list[tuple] = []
 
     def read(self, partition: int, records: list[Any], end: int, position: Position) -> Batch:
-        batch, decode, shards = Batch(partition, [], [], end), self._decode_plain, self._shards
+        events, offsets, decode, shards = [], [], self._decode_plain, self._shards
         latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead)
         for record in records:
             try:  # the usual record needs no checks beyond its decoder's
@@ -57,9 +49,9 @@ class Intake:
             elif event.timestamp > (arrival := record.timestamp / 1000):
                 event = clock.dated(event, arrival)
             if event is not None:
-                batch.events.append(event)
-                batch.offsets.append(record.offset)
-        return batch
+                events.append(event)
+                offsets.append(record.offset)
+        return Batch(partition, events, offsets, end)
 
     def _read_unusual(self, record: Any, position: Position, clock: Clock) -> Event | None:
         try:

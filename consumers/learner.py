@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from stream_rec.runtime.core import Core
+from stream_rec.runtime.warming import load_kernels
 from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
@@ -29,7 +30,7 @@ from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
-from . import offsets, origin, saving
+from . import offsets, origin, saving, upgrade
 from .assignment import Assignment
 from .membership import Membership
 
@@ -74,11 +75,13 @@ class Learner:
                         self._stopping.wait(RETRY_SECONDS)
 
     def prepare(self, skip_gap: bool = False) -> Meta:
-        """Check that the stored state fits, or begin one."""
+        """Check that the stored state fits and upgrade it, or begin one."""
         store, broker = self._store, self._broker
         refuse_eviction(store)
         stored = metas.read(store) or self._begin(skip_gap)
         self._check_fit(stored)
+        stored = upgrade.upgraded(store, broker, stored)
+        load_kernels(stored.settings)
         topic = broker.ensure_topic(stored.topic, stored.shards)
         broker.ensure_topic(self._deployment.dead_topic)
         if skip_gap:
@@ -114,7 +117,7 @@ class Learner:
             return
         meta = self.prepare()
         membership.marker = self._marker
-        if not self._still_holds(membership, partitions):
+        if not self._still_holds(membership, meta, partitions):
             self._stopping.wait(0.2)
             return
         if self._has_served:
@@ -125,7 +128,6 @@ class Learner:
                 partitions, meta, self._store, self._broker, membership, cleanup
             )
             assignment.run(goes_on)
-            assignment.finish()
 
     def _stand_by(self, goes_on: Callable[[bool], bool]) -> None:
         """There is no partition to be had of a deleted topic either, so `prepare` looks for it."""
@@ -136,9 +138,9 @@ class Learner:
                 self.prepare()
                 look_at = time.monotonic() + STANDBY_SECONDS
 
-    def _still_holds(self, membership: Membership, partitions: frozenset[int]) -> bool:
+    def _still_holds(self, membership: Membership, meta: Meta, partitions: frozenset[int]) -> bool:
         """A learner that was paused or cut off must not claim what has since gone to another."""
-        positions = {p: Checkpoint(self._store, p).head().position for p in partitions}
+        positions = {p: Checkpoint(self._store, meta, p).head().position for p in partitions}
         answer = membership.commit({p: at.offset if at else 0 for p, at in positions.items()})
         try:
             return answer.result(5)
@@ -162,7 +164,7 @@ class Learner:
         ]:
             raise ValueError(
                 f"the state under {self._deployment.prefix!r} was learned otherwise: "
-                f"{'; '.join(differences)}. Choose another STREAM_REC_PREFIX to learn anew"
+                f"{'; '.join(differences)}. `stream-rec rebuild` changes the settings"
             )
         if self._partitions not in (None, stored.shards):
             log.warning("--partitions has no effect: the users live in %d", stored.shards)

@@ -5,18 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from stream_rec.events.checks import Id
-from stream_rec.models.factors import BiasSVD
 from stream_rec.ranking.candidates import have_seen
 from stream_rec.ranking.ranker import Ranked, Selection
 from stream_rec.runtime.core import Core
-from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
-from stream_rec.storage.redis import lists, reader
+from stream_rec.storage.redis import lists
 from stream_rec.storage.redis.connection import Command, Store
-from stream_rec.storage.redis.lists import Listing, Profile
+from stream_rec.storage.redis.lists import Listing
 
 LEADERS = 32  # of trending, scored afresh whenever it is written
-_REQUEST = Selection(lists.LENGTH)
+_SELECTION = Selection(lists.LENGTH)
 
 
 class Lists:
@@ -25,18 +23,13 @@ class Lists:
         self._engine, self._ranker = model.engine, model.ranker
         self._users, self._items = model.engine.state.users, model.engine.state.items
         self._seen = model.ranker.builder.seen
-        online = [each for each in model.engine.models if isinstance(each, BiasSVD)]
-        self._factors = online[-1] if online else None
 
     def top(self, user: int) -> Iterator[Command]:
-        query = self._engine.history.query(user)
-        top = self._ranker.top(query, _REQUEST)
-        because = self._ranker.reasons(query, top.items)
-        profile = Profile(*self._named(top), because, self._terms(query), bool(len(query.recent)))
-        return lists.put_top(self._keys, self._users.values[user], profile)
+        top = self._ranker.top(self._engine.history.query(user), _SELECTION)
+        return lists.put_top(self._keys, self._users.values[user], *self._named(top))
 
-    def marks(self, events: np.ndarray, listed: set[int]) -> Iterator[Command]:
-        """Bring the seen sets up to date, and take seen items off all lists but those `listed`."""
+    def marks(self, events: np.ndarray) -> Iterator[Command]:
+        """Bring the seen sets up to date, and take seen items off the lists."""
         users, items = np.ascontiguousarray(events["user"]), np.ascontiguousarray(events["item"])
         seen = have_seen(self._engine.history.cells.pool, users, items, self._seen)
         groups = 2 * users.astype(np.int64) + seen
@@ -48,47 +41,39 @@ class Lists:
             row, is_seen = divmod(group, 2)
             if (user := self._users.values[row]) is not None:
                 yield from lists.put_seen(self._keys, user, ids[start:end], bool(is_seen))
-                if is_seen and row not in listed:
+                if is_seen:
                     yield from lists.strike(self._keys, user, ids[start:end])
 
-    def mend_seen(self, users: list[int], doubted: set[int]) -> Iterator[Command]:
-        """Rewrite the seen sets that are in doubt, or have the wrong size as after an import."""
+    def repair_seen(self, users: list[int], dirty: set[int]) -> Iterator[Command]:
+        """Rewrite the seen sets that are dirty, or have the wrong size as after an import."""
         ids = [self._users.values[user] for user in users]
         sizes = self._store.batch(("SCARD", self._keys.seen(id)) for id in ids)
         for user, id, size in zip(users, ids, sizes, strict=True):
             cells = self._engine.history.cells[user]
             items = cells["item"][cells["flags"] & self._seen > 0]
-            if len(items) != size or user in doubted:
+            if len(items) != size or user in dirty:
                 yield from lists.replace_seen(self._keys, id, self._ids(items))
 
-    def similar(self, items: list[int]) -> Iterator[Command]:
-        """The items' similar lists and terms."""
-        ids = self._ids(np.array(items))
-        for item, id in zip(items, ids, strict=True):
-            yield from lists.put_similar(
-                self._keys, id, *self._named(self._ranker.similar(item, _REQUEST))
-            )
-        fields = [*map(lists.terms_field, ids), lists.UNKNOWN_ITEM]
-        terms = dict(zip(fields, self._item_terms([*items, UNKNOWN]), strict=True))
-        terms[lists.UNKNOWN_USER] = self._terms(self._engine.history.query(UNKNOWN))
-        yield from lists.put_terms(self._keys, terms)
+    def similar(self, item: int) -> Iterator[Command]:
+        similar = self._ranker.similar(item, _SELECTION)
+        return lists.put_similar(self._keys, self._items.values[item], *self._named(similar))
 
     def publish_listings(self, items: list[int]) -> list[int]:
         """Store the entries that differ from Redis's. Returns the items newly hidden or shown."""
         new = list(map(self._listing, items))
-        old = reader.stored_listings(self._store, [listing.item for listing in new])
+        old = lists.stored_listings(self._store, [listing.item for listing in new])
         if changed := [pair for pair in zip(new, old, strict=True) if pair[0] != pair[1]]:
             self._store.batch(c for pair in changed for c in lists.put_listing(self._keys, *pair))
         return [self._items.find(it.item) for it, was in changed if was and was.hidden != it.hidden]
 
-    def mend_charts(self) -> None:
+    def repair_charts(self) -> None:
         """Correct the hidden set, and take out of each chart the items that do not belong there."""
         keys, catalogue = self._keys, self._engine.catalogue
         rows, hidden = np.arange(self._items.count), catalogue.status.rows["hidden"]
         categories = self._store.suffixes(keys.category(""))
         charts = {keys.category(name): catalogue.members(name) for name in categories}
         for chart, members in (charts | {keys.trending: rows}).items():
-            (stored,) = reader.leaders(self._store, [chart], 0)
+            stored = lists.leaders(self._store, chart, 0)
             strays = set(stored).difference(map(str, self._ids(members[~hidden[members]])))
             self._store.batch(("ZREM", chart, item) for item in strays)
         wanted = set(map(str, self._ids(rows[hidden[rows]])))
@@ -96,13 +81,13 @@ class Lists:
         self._store.batch(lists.put_hidden(keys, item, item in wanted) for item in wrong)
 
     def neighbours(self, item: int) -> list[int]:
-        return self._ranker.similar(item, _REQUEST).items.tolist()
+        return self._ranker.similar(item, _SELECTION).items.tolist()
 
     def publish_trends(self, items: list[int]) -> None:
         """Stored scores age, so the leaders are scored again until no stale one is among them."""
         scored: set[int] = set()
         for _ in range(4):
-            (leaders,) = reader.leaders(self._store, [self._keys.trending], LEADERS)
+            leaders = lists.leaders(self._store, self._keys.trending, LEADERS)
             rows = {*items, *map(self._items.find, leaders)} - scored - {UNKNOWN}
             if not rows:
                 return
@@ -119,16 +104,3 @@ class Lists:
 
     def _ids(self, items: np.ndarray) -> list[Id]:
         return list(map(self._items.values.__getitem__, items.tolist()))
-
-    def _terms(self, query: Query) -> bytes:
-        terms = self._factors.user_terms(query) if self._factors else np.ones(1)
-        return terms.astype(np.float32).tobytes()
-
-    def _item_terms(self, items: list[int]) -> list[bytes]:
-        """With no factor model, an item's one term is what anyone would give it."""
-        if self._factors:
-            terms = self._factors.item_terms(np.array(items))
-        else:
-            anyone = self._engine.history.query(UNKNOWN)
-            terms = np.array([[self._ranker.predict(anyone, item)] for item in items])
-        return [row.tobytes() for row in terms.astype(np.float32)]

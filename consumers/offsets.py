@@ -11,7 +11,7 @@ from stream_rec.storage.redis.checkpoints import Checkpoint, Head, Position
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
-from . import origin, saving
+from . import origin, saving, whole
 from .exchange import Exchange
 from .intake import ANY_COPY
 
@@ -34,7 +34,7 @@ def starts(name: str, topic: Topic, held: dict[int, range], heads: dict[int, Hea
 def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
     """Whether checkpoints and lists reflect every record in the topic."""
     held = broker.held(meta.topic)
-    heads = {p: Checkpoint(store, p).head() for p in held}
+    heads = {p: Checkpoint(store, meta, p).head() for p in held}
     positions = {p: head.position for p, head in heads.items()}
     read = {p: position.offset for p, position in positions.items() if position}
     keeper, ends = positions.get(ITEM_SHARD), {p: held[p].stop for p in held if p < meta.shards}
@@ -42,8 +42,9 @@ def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
         keeper is not None
         and read == {partition: offsets.stop for partition, offsets in held.items()}
         and all(keeper.applied.get(partition, 0) == end for partition, end in ends.items())
-        and checkpoints.published(store, ends)
-        and {head.nodes for head in heads.values()} <= {0, store.nodes()}  # or there is mending
+        and checkpoints.reflected(store, meta, ends, stored_lists=True)
+        and {head.nodes for head in heads.values()}
+        <= {0, store.nodes()}  # or there is a repair to do
         and held == broker.held(meta.topic)  # forwarding adds records
     )
 
@@ -54,13 +55,13 @@ def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
     if topic.partitions < meta.shards:
         broker.add_partitions(meta.topic, meta.shards)
     held = broker.held(meta.topic)
-    own = [Checkpoint(store, partition) for partition in sorted(held)]
-    heads = {each.partition: each.head().position for each in own}
+    own = {partition: Checkpoint(store, meta, partition) for partition in sorted(held)}
+    heads = {partition: each.head().position for partition, each in own.items()}
     gaps = {p: gap for p, at in heads.items() if (gap := _gap(at, topic, held[p]))}
     if not gaps:
         return
     origin.note_gap(store)
-    for checkpoint in own:
+    for checkpoint in own.values():
         checkpoint.claim(uuid.uuid4().hex)
     with closing(Exchange(broker, meta)) as exchange:
         shard = saving.restore(store, meta, held.keys(), exchange, topic.id).shard
@@ -71,10 +72,9 @@ def skip_gap(store: Store, broker: Broker, meta: Meta) -> None:
                 "partition %d of %s %s: passing over it", partition, meta.topic, gaps[partition]
             )
             shard.applied[partition] = _move(position, topic, held[partition])
-            own[partition].report({"marked": 0, "listed": position.offset})
-            own[ITEM_SHARD].report({checkpoints.items_field(partition): position.offset})
-    for partition, (rows, position) in saving.changed_rows(shard, meta).items():
-        own[partition].save(rows, position)
+            own[partition].report({"listed": position.offset})
+            own[ITEM_SHARD].report({checkpoints.items_field("listed", partition): position.offset})
+    whole.commit(shard, meta, own)
 
 
 def _gap(position: Position | None, topic: Topic, held: range) -> str | None:

@@ -38,7 +38,7 @@ class Repairer:
         self._look_at = 0.0
 
     def begin(self, broker: Broker, meta: Meta, heads: dict[int, Head], starts: Offsets) -> None:
-        """Records from `starts` on are learned again, and so need no mending."""
+        """Records from `starts` on are learned again, and so need no repair."""
         for partition, head in heads.items() if self._nodes else ():
             if not head.nodes:
                 self._settle({partition: head.listed})
@@ -55,7 +55,7 @@ class Repairer:
         self._look_at = now + LOOK_SECONDS
         if self._store.nodes() != self._nodes:
             raise Fenced("a node of the Redis Cluster has restarted or been replaced")
-        if self._publisher.finished_round:  # until then, what `begin` asked for is still owed
+        if self._publisher.has_caught_up:  # until then, what `begin` asked for is still pending
             listed = {p: checkpoint.head().listed for p, checkpoint in self._checkpoints.items()}
             self._settling.append((now + SETTLING_SECONDS, listed))
         while self._settling and self._settling[0][0] <= now:

@@ -6,6 +6,7 @@ between are learned on the user side only.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,36 +14,31 @@ import numpy as np
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
-from stream_rec.models.updates import TAUGHT, Change, Description, Update, in_log_order
+from stream_rec.models.updates import TAUGHT, Change, NewItems, Update, in_log_order
 from stream_rec.runtime.core import Core
-from stream_rec.state.history import as_events
+from stream_rec.runtime.loop import Batch
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.kafka.broker import Offsets
 from stream_rec.storage.redis.checkpoints import Position
 
 from .exchange import RECORD_BYTES, Exchange, Names, Steps
-from .intake import Batch
-
-# An example costs fifty events, so a learner that catches up logs a part of a window, not all.
-HASTE = 4
 
 
 @dataclass
 class Changes:
-    """What the readers' keys have yet to show. Numbers are rows."""
+    """What readers have yet to be shown."""
 
-    events: list[np.ndarray] = field(default_factory=list)  # of own users
-    items: list[np.ndarray] = field(default_factory=list)  # that anyone has met
-    neighbours: list[np.ndarray] = field(default_factory=list)  # for each of those, a row of them
-    described: list[int] = field(default_factory=list)
+    users: dict[Id, None] = field(default_factory=dict)  # who have acted
     erased: list[Id] = field(default_factory=list)
+    events: list[np.ndarray] = field(default_factory=list)  # that their histories have recorded
+    updates: list[np.ndarray | Change] = field(default_factory=list)  # of the items, from anyone
 
 
 class Shard:
     def __init__(
-        self, model: Core, positions: dict[int, Position], applied: Offsets, exchange: Exchange
+        self, core: Core, positions: dict[int, Position], applied: Offsets, exchange: Exchange
     ) -> None:
-        self.model, self.engine, self.state = model, model.engine, model.state
+        self.core, self.engine, self.state = core, core.engine, core.state
         self.positions, self.applied, self.exchange = positions, applied, exchange
         self.changes = Changes()
         self.erased: list[Id] = []  # since the last checkpoint
@@ -51,43 +47,40 @@ class Shard:
         """How far the user side has come, and the item side."""
         return {p: position.offset for p, position in self.positions.items()}, dict(self.applied)
 
-    def learn(self, batch: Batch, backlog: int, logs_examples: bool) -> None:
-        """`backlog` records are known to follow."""
-        partition, events, offsets, end = batch
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        return changes
+
+    def learn(self, batch: Batch, backlog: int | None) -> None:
+        partition, events, offsets, end, _ = batch
         self._number_items(events)
         repeated = bisect_left(offsets, self.applied.get(partition, 0))
         updates: list[Update] = []
-        self.engine.updates = updates
-        self.model.apply(events[:repeated], None, [TAUGHT] * repeated)
-        self.model.apply(
-            events[repeated:], HASTE * backlog if logs_examples else None, offsets[repeated:]
-        )
-        for _, content in updates:
-            self._note(content)
-        for offset, steps, change in in_log_order(updates):
-            last = b"" if steps is None else self._tell_all_but_last(partition, steps)
-            told = msgspec.json.encode(change) if change else b""
-            self._tell(partition, offset + 1, steps=last, change=told)
-        self._tell(partition, end)
-        self._note_users(events)
+        self.engine.updates, self.engine.recorded = updates, self.changes.events
+        erased: list[Id] = []
+        self.state.users.erased_ids = erased
+        self.core.apply(events[:repeated], None, [TAUGHT] * repeated)
+        self.core.apply(events[repeated:], backlog, offsets[repeated:])
+        self.changes.updates += (update.content for update in updates)
+        self._tell_updates(partition, updates if self.exchange.shared else [], end)
+        self.changes.users |= {event.user: None for event in events if event.user is not None}
+        self.erased += erased
+        self.changes.erased += erased
         self.positions[partition].offset = end
         self.positions[partition].events += len(events)
 
-    def listen(self, wait: bool = False, names_only: bool = False) -> None:
+    def listen(self, wait: bool = False) -> None:
         """Learn the item side of what the other learners have told."""
         heard: list[np.ndarray] = []  # taught together: many learners tell a few steps each
         for message in self.exchange.receive(wait):
             if isinstance(message, Names):
-                for item in msgspec.json.decode(message.items):
-                    self.state.items.add(item)
-            elif names_only:
-                continue
+                self._follow(NewItems(msgspec.json.decode(message.items)))
             elif message.start <= self.applied.get(message.partition, 0) < message.end:
                 # Anything else is a repeat, or follows a lost record and will be told again.
                 self._hear(message, heard)
         self._teach_heard(heard)
 
-    def _number_items(self, events: list[Event]) -> None:
+    def _number_items(self, events: Sequence[Event]) -> None:
         if self.exchange.shared:
             items = self.state.items
             named = dict.fromkeys(event.item for event in events if event.item is not None)
@@ -96,22 +89,12 @@ class Shard:
                 while UNKNOWN in map(items.find, new):
                     self.listen(wait=True)
 
-    def _note(self, content: np.ndarray | Change) -> None:
-        if isinstance(content, np.ndarray):
-            self.changes.items.append(content["step"]["item"].copy())
-            self.changes.neighbours.append(content["step"]["recent"][:, :3].copy())
-        elif isinstance(content, Description):
-            self.changes.described.append(self.state.items.find(content.event.item))
-
-    def _note_users(self, events: list[Event]) -> None:
-        erased = [event.user for event in events if event.type == "forget"]
-        self.erased += erased
-        self.changes.erased += erased
-        users, items = self.state.users, self.state.items
-        acts = [event for event in events if event.type in ("rating", "unrate")]
-        pairs = np.array([(users.find(e.user), items.find(e.item)) for e in acts]).reshape(-1, 2)
-        if len(pairs := pairs[(pairs != UNKNOWN).all(axis=1)]):
-            self.changes.events.append(as_events(pairs[:, 0], pairs[:, 1], np.zeros(len(pairs)), 0))
+    def _tell_updates(self, partition: int, updates: list[Update], end: int) -> None:
+        for offset, steps, change in in_log_order(updates):
+            last = b"" if steps is None else self._tell_all_but_last(partition, steps)
+            told = msgspec.json.encode(change) if change else b""
+            self._tell(partition, offset + 1, steps=last, change=told)
+        self._tell(partition, end)
 
     def _tell_all_but_last(self, partition: int, packed: np.ndarray) -> bytes:
         most = max(RECORD_BYTES // packed.itemsize, 1)
@@ -142,4 +125,4 @@ class Shard:
 
     def _follow(self, content: np.ndarray | Change) -> None:
         self.engine.follow(content)
-        self._note(content)
+        self.changes.updates.append(content)

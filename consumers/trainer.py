@@ -1,109 +1,72 @@
-"""The trainer: it fits a blender to all learners' latest examples, and promotes a better one."""
+"""The trainer: it refits the batch models, and fits a blender to all learners' latest examples."""
 
-import logging
 import threading
-import time
 from contextlib import closing
 
 import numpy as np
 
-from stream_rec.ranking.examples import WINDOW
-from stream_rec.ranking.training import LEAST_EXAMPLES, Retrain, train
-from stream_rec.ranking.versions import GROWTH
-from stream_rec.runtime.core import Core
-from stream_rec.runtime.status import Window
+from stream_rec.ranking.training import Retrain
+from stream_rec.runtime import schedule, training
+from stream_rec.runtime.replica import Replica
+from stream_rec.runtime.schedule import Progress
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.outages import WORKER_TIMEOUT, wait_for_services
-from stream_rec.storage.redis import activity, meta, training
+from stream_rec.storage.redis import activity
+from stream_rec.storage.redis import meta as metas
+from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
+from stream_rec.storage.redis.training import Training
 
-from . import blenders
+from . import upgrade
 
-LOOK_SECONDS = 2.0
-
-log = logging.getLogger(__name__)
-
-
-class Drift:
-    """Watches live recall with ADWIN (Bifet and Gavaldà, 2007)."""
-
-    def __init__(self) -> None:
-        from river.drift import ADWIN  # a second to load, and `--once` has no use for it
-
-        self._adwin = ADWIN()
-        self._seen = time.time()
-
-    def has_fallen(self, windows: list[Window]) -> bool:
-        """Take in the windows that are new, and that every learner has had time to report."""
-        fallen = False
-        for window in windows:
-            if self._seen < window.time + window.seconds < time.time() - window.seconds:
-                self._seen = window.time + window.seconds
-                before = self._adwin.estimation
-                for at in range(window.asked):  # the hits, spread evenly
-                    self._adwin.update(at * window.hits % window.asked < window.hits)
-                    fallen |= self._adwin.drift_detected and self._adwin.estimation < before
-        return fallen
+WINDOWS = 100  # the latest, in which a fall of live recall is looked for
 
 
 class Trainer:
     def __init__(self, deployment: Deployment) -> None:
-        self.store = Store(deployment, WORKER_TIMEOUT)
+        self._store = Store(deployment, WORKER_TIMEOUT)
         self._stopping = threading.Event()
 
     def stop(self) -> None:
         self._stopping.set()
 
     def run(self, every: float) -> None:
-        drift, drifted = Drift(), False
-        trained_at = time.monotonic()
-        trained_on: tuple[int, bytes | None] = (0, None)
-        with closing(self.store):
-            wait_for_services(lambda: meta.read(self.store), self._stopping)
-            log.info("training every %g s, and sooner when live recall falls", every)
-            while not self._stopping.is_set():
-                try:
-                    drifted |= drift.has_fallen(activity.windows(self.store, 100))
-                    count, _ = examples = training.count_examples(self.store)
-                    reason = reason_to_train(count, trained_on[0], drifted, trained_at + every)
-                    if reason and examples != trained_on:
-                        log.info("%s: %s", reason, describe(self.train()))
-                        trained_at, trained_on, drifted = time.monotonic(), examples, False
-                except ConnectionError as error:
-                    log.warning("waiting: %s", error)
-                self._stopping.wait(min(LOOK_SECONDS, every))
+        with closing(self._store):
+            if wait_for_services(lambda: metas.read(self._store), self._stopping):
+                schedule.keep_training(self, self._stopping, every)
+
+    def progress(self) -> Progress:
+        meta = metas.read(self._store)
+        if meta is None or not upgrade.is_current(meta):
+            return Progress(0, 0, 0, [])
+        stored = Training(self._store, meta)
+        heads = (Checkpoint(self._store, meta, p).head() for p in range(meta.shards))
+        events = sum(head.position.events for head in heads if head.position)
+        windows = activity.windows(self._store, WINDOWS)
+        return Progress(events, stored.summary().due, stored.count_examples(), windows)
 
     def train(self) -> Retrain | None:
-        """None if there are too few new examples."""
-        store = self.store
-        model = Core(meta.require(store).settings)
-        stored, fixed = training.blender_log(store), model.ranker.versions.fixed
-        incumbent = [fixed, *blenders.usable(store, stored, model)][-1]
-        kind = model.examples.latest().dtype
-        whole = (each for each in training.examples(store) if len(each) == kind.itemsize)
-        examples = np.frombuffer(b"".join(whole), kind)
+        """The batch models read the item side alone, so a replica is all that the trainer needs."""
+        meta, events = self._meta(), self.progress().events
+        replica = Replica(self._store, meta)
+        kind = replica.core.examples.latest().dtype
+        examples = np.frombuffer(b"".join(Training(self._store, meta).examples()), kind)
         in_order = examples[examples["events"].argsort(kind="stable")]
-        outcome = train(in_order, incumbent, fixed, stored.next_version, model.settings.seed)
-        if outcome and outcome.retrain.promoted:
-            blenders.promote(store, stored, outcome.blender, outcome.retrain)
-        return outcome.retrain if outcome else None
+        result = training.refitting_job(replica.core, in_order)()
+        replica.core.ranker.versions.schedule_after(events)
+        retrain = training.adopt(replica.core, result)
+        replica.trained.publish()
+        return retrain
 
+    def roll_back(self) -> int:
+        """Drop the live blender, and return the version before it; 0 is the fixed formula."""
+        replica = Replica(self._store, self._meta())
+        replica.ranker.versions.rollback()
+        replica.trained.publish()
+        return replica.ranker.versions.current.version
 
-def describe(retrain: Retrain | None) -> str:
-    if retrain is None:
-        return "too few new examples to train on"
-    verdict = "promoted" if retrain.promoted else "kept"
-    return (
-        f"{verdict} blender {retrain.version}; the new fit scored {retrain.score:.4f} against "
-        f"{retrain.incumbent:.4f}, from {retrain.examples:,} examples"
-    )
-
-
-def reason_to_train(examples: int, last_time: int, drifted: bool, due_at: float) -> str | None:
-    if examples < LEAST_EXAMPLES:
-        return None
-    if drifted:
-        return "live recall has fallen"
-    if examples >= min(last_time * (1 + GROWTH), WINDOW) > last_time or not last_time:
-        return "the examples have grown"
-    return "on schedule" if time.monotonic() >= due_at else None
+    def _meta(self) -> Meta:
+        if not upgrade.is_current(meta := metas.require(self._store)):
+            raise ValueError("the state is an earlier release's: start `stream-rec consume` first")
+        return meta

@@ -37,6 +37,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         tuple[ModelName, ...],
         Meta(description="The models that feed the blender: names, or module:Class for your own."),
     ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "content")
+    stored_lists: Annotated[
+        bool, Meta(description="Keep every list in Redis too, for ZRANGE in any language.")
+    ] = True
     factors: Annotated[int, Meta(ge=1, le=1024, description="Width of the rating factors.")] = 16
     optimiser: Annotated[
         Literal["sgd", "momentum", "adagrad", "rmsprop", "adam"],

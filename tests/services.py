@@ -16,7 +16,7 @@ from pathlib import Path
 from stream_rec.consumers.learner import Learner
 
 ROOT = Path(__file__).parents[1]
-COMMAND = [sys.executable, "-c", "from stream_rec.cli import main; main()"]
+COMMAND = [sys.executable, "-P", "-c", "from stream_rec.cli import main; main()"]
 PATIENCE = 240  # generous: the first learner on a machine compiles its kernels
 
 
@@ -166,11 +166,13 @@ def catch_up(deployment, partitions=None, skip_gap=False, **settings):
 class Process(subprocess.Popen):
     """A `stream-rec` command on a deployment, with its log in a file."""
 
-    def __init__(self, deployment, log, *arguments):
+    def __init__(self, deployment, log, *arguments, python=sys.executable):
         self._log = log
         with log.open("a") as file:
             environment = os.environ | deployment.environment()
-            super().__init__([*COMMAND, *arguments], env=environment, stderr=file)
+            super().__init__(
+                [python, *COMMAND[1:], *arguments], env=environment, stdout=file, stderr=file
+            )
 
     def log(self):
         return self._log.read_text()

@@ -186,6 +186,9 @@ def _status_lines(found: Status) -> Iterable[tuple[str, str]]:
     if found.event_to_list_p50 is not None and found.event_to_list_p99 is not None:
         p50, p99 = 1000 * found.event_to_list_p50, 1000 * found.event_to_list_p99
         yield "event to list", f"{p50:,.0f} ms (p99: {p99:,.0f} ms)"
+    if found.unlisted_kinds:
+        names = _printable(", ".join(found.unlisted_kinds))
+        yield "other kinds", f"{names}: they count as views until the setting `kinds` lists them"
     if found.blender is None:
         yield "blender", "none yet: the fixed formula ranks"
     else:

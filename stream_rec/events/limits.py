@@ -23,4 +23,6 @@ BODY_BYTES = 16 * 1024 * 1024  # one HTTP request
 BATCH_EVENTS = 10_000  # in one HTTP request
 VARIANTS = 100  # pairs of a placement and a variant that have results
 TOUCHES = 250  # a user's latest shown lists, clicks and purchases, among which a late one can fall
+COMMAS = 1_000_000  # in one too: decoding builds every value before any can be counted
+WAIT_SECONDS = 30.0  # for which one HTTP request waits for a write
 CLOCK_SKEW = 24 * 3600  # seconds by which an event may be dated ahead

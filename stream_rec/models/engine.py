@@ -11,7 +11,7 @@ from stream_rec.kernels.cache import announce_compiling
 from stream_rec.models import Context, Model, fits, registry
 from stream_rec.models.fits import Fits
 from stream_rec.models.popularity import Popularity
-from stream_rec.models.updates import Change, Erasure, Update
+from stream_rec.models.updates import Change, Erasure, NewItems, Update
 from stream_rec.models.user_features import UserFeatures
 from stream_rec.results.ledger import Ledger
 from stream_rec.results.totals import Counted
@@ -30,7 +30,7 @@ Notes = list[np.ndarray]  # an array for each model, a row for each step
 
 class Engine:
     def __init__(self, settings: Settings, fits_inline: bool = True) -> None:
-        """Without `fits_inline`, the caller runs `fit_job` whenever `fits_due` says so."""
+        """Without `fits_inline`, a trainer runs `fit_job`."""
         announce_compiling()
         self.settings, self.fits_inline = settings, fits_inline
         self.state = State()
@@ -57,9 +57,13 @@ class Engine:
         self.changes = 0  # counts whatever may alter a list
         #: A list, where other processes follow this engine: the item side of its own events.
         self.updates: list[Update] | None = None
+        #: Likewise the user side: the events that the histories were given.
+        self.recorded: list[np.ndarray] | None = None
 
     def learn(self, events: np.ndarray) -> None:
         """Learn `history.EVENT` records in order."""
+        if self.recorded is not None and len(events):
+            self.recorded.append(events)
         while len(events):
             taken, steps = self.history.record(events)
             self._teach(steps, self._notes)
@@ -83,6 +87,10 @@ class Engine:
             return
         if isinstance(content, Counted):  # which alters no list
             self.ledger.add(content)
+            return
+        if isinstance(content, NewItems):
+            for item in content.items:
+                self.state.items.add(item)
             return
         self.changes += 1
         if isinstance(content, Erasure):

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from stream_rec.events import Event
+from stream_rec.events.checks import Id
 from stream_rec.results.totals import Counted
 
 #: In place of an event's offset in its log: learn the user side only, as the items have it already.
@@ -24,8 +25,14 @@ class Erasure(msgspec.Struct, tag=True):
     time: float | None  # JSON writes infinity as null
 
 
+class NewItems(msgspec.Struct, tag=True):
+    """Ids that get the next free rows."""
+
+    items: list[Id]
+
+
 #: What an event other than a step does to the tables of items and of the stream.
-Change = Description | Counted | Erasure
+Change = NewItems | Description | Counted | Erasure
 
 
 class Update(NamedTuple):
@@ -33,6 +40,19 @@ class Update(NamedTuple):
 
     offset: int  # of the last event that it comes from
     content: np.ndarray | Change
+
+
+_STEPS, _decode = b"#", msgspec.json.Decoder(Change).decode
+
+
+def pack(content: np.ndarray | Change) -> bytes:
+    if isinstance(content, np.ndarray):
+        return _STEPS + content.tobytes()
+    return msgspec.json.encode(content)
+
+
+def unpack(packed: bytes, wire: np.dtype) -> np.ndarray | Change:
+    return np.frombuffer(packed, wire, offset=1) if packed[:1] == _STEPS else _decode(packed)
 
 
 def in_log_order(updates: list[Update]) -> Iterator[tuple[int, np.ndarray | None, Any]]:

@@ -1,5 +1,6 @@
 """The blender that serves, the ones before it, and when the next is due."""
 
+import time
 from collections.abc import Iterator, Mapping
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 
 from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.training import Outcome, Retrain
+from stream_rec.runtime.status import BlenderVersion
 
 KEPT = 5  # blenders, the serving one included
 RECORDED = 1_000  # retrains
@@ -21,6 +23,7 @@ class Versions:
         self.kept: list[Blender] = []
         self.retrains: list[Retrain] = []
         self.due = FIRST_RETRAIN
+        self.trained_at: dict[int, float] = {}  # by version; a server calls `date` to fill it in
 
     @property
     def current(self) -> Blender:
@@ -42,6 +45,21 @@ class Versions:
         if outcome.retrain.promoted:
             self.install(outcome.blender)
 
+    def date(self) -> None:
+        """Note the time for each kept blender that has none."""
+        known = self.trained_at
+        self.trained_at = {b.version: known.get(b.version, time.time()) for b in self.kept}
+
+    def summary(self) -> list[BlenderVersion]:
+        """The dated blenders, each with the verdict that promoted it."""
+        promotions = {retrain.version: retrain for retrain in self.retrains if retrain.promoted}
+        return [
+            BlenderVersion(version, when, made.examples, made.score, made.incumbent)
+            if (made := promotions.get(version))
+            else BlenderVersion(version, when, 0, None, None)
+            for version, when in self.trained_at.items()
+        ]
+
     def rollback(self) -> None:
         if not self.kept:
             raise ValueError("there is no blender to roll back: the fixed formula is serving")
@@ -50,6 +68,7 @@ class Versions:
     def dump(self) -> Iterator[tuple[str, np.ndarray]]:
         log = msgspec.json.encode((self.due, len(self.kept), self.retrains))
         yield "blenders/log", np.frombuffer(log, np.uint8)
+        yield "blenders/dates", np.frombuffer(msgspec.json.encode(self.trained_at), np.uint8)
         for number, blender in enumerate(self.kept):
             yield f"blenders/{number}", np.frombuffer(blender.to_bytes(), np.uint8)
 
@@ -58,5 +77,8 @@ class Versions:
         self.due, kept, self.retrains = msgspec.json.decode(
             log, type=tuple[int, int, list[Retrain]]
         )
+        if "blenders/dates" in arrays:
+            dates = arrays["blenders/dates"].tobytes()
+            self.trained_at = msgspec.json.decode(dates, type=dict[int, float])
         stored = (arrays[f"blenders/{number}"].tobytes() for number in range(kept))
         self.kept = [Blender.from_bytes(data, len(self.fixed.importance)) for data in stored]

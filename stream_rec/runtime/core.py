@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_rec.events import Event, frames
 from stream_rec.models.engine import Engine
-from stream_rec.models.updates import TAUGHT, Description
+from stream_rec.models.updates import TAUGHT, Description, NewItems
 from stream_rec.ranking.examples import Examples
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.results.ledger import PURCHASE
@@ -78,7 +78,11 @@ class Core:
                 self.state.users.add(event.user)
             kept = [event.type != "shown" for event in events]
             taught = list(compress(events, kept)), list(compress(offsets, kept))
-        self.learn(self._rows(*taught), backlog)
+        items, known = self.state.items, len(self.state.items.rows)
+        rows = self._rows(*taught)
+        if self.engine.updates is not None and len(items.rows) > known:
+            self.engine.change(NewItems(items.latest(len(items.rows) - known)), offsets[0])
+        self.learn(rows, backlog)
         self._count_results(zip(events, offsets, strict=True))
 
     def _count_results(self, events: Iterable[tuple[Event, int]]) -> None:

@@ -1,19 +1,42 @@
-"""When the blender is trained again, and the job that does it."""
+"""A training: the job that does it, wherever it runs, and putting its result to use."""
 
 from collections.abc import Callable
 from functools import partial
 
-from stream_rec.ranking.training import Outcome, train
+import numpy as np
+
+from stream_rec.models.fits import Fits
+from stream_rec.ranking.training import Outcome, Retrain, train
 from stream_rec.runtime.core import Core
+
+Result = tuple[Fits, Outcome | None]
 
 
 def is_due(core: Core) -> bool:
     return core.settings.blend and core.engine.history.steps >= core.ranker.versions.due
 
 
-def job(core: Core) -> Callable[[], Outcome | None]:
-    """The slow part of a retrain, which may run in another thread or process."""
+def job(core: Core, examples: np.ndarray | None = None) -> Callable[[], Outcome | None]:
+    """The slow part of a retrain, by default on the core's own examples. It can be pickled."""
     versions = core.ranker.versions
     versions.schedule_after(core.engine.history.steps)
     blenders = versions.current, versions.fixed, versions.next_version
-    return partial(train, core.examples.latest(), *blenders, core.settings.seed)
+    examples = core.examples.latest() if examples is None else examples
+    return partial(train, examples, *blenders, core.settings.seed)
+
+
+def refitting_job(core: Core, examples: np.ndarray | None = None) -> Callable[[], Result]:
+    """For a core whose batch models are not fitted as it learns: fit those too."""
+    return partial(_both, core.engine.fit_job(), job(core, examples))
+
+
+def adopt(core: Core, result: Result) -> Retrain | None:
+    fits, outcome = result
+    core.engine.install(fits)
+    if outcome:
+        core.ranker.versions.record(outcome)
+    return outcome.retrain if outcome else None
+
+
+def _both(fit: Callable[[], Fits], retrain: Callable[[], Outcome | None]) -> Result:
+    return fit(), retrain()

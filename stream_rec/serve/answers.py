@@ -64,6 +64,10 @@ class Catalogue(Struct):
     fresh: bool
 
 
+class Users(Struct):
+    users: list[str]
+
+
 class Overview(Struct):
     status: Status
     settings: Settings

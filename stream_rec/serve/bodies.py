@@ -13,8 +13,6 @@ from stream_rec.events.schema import Event, InvalidEvent
 from stream_rec.serve.answers import Problem
 from stream_rec.serve.errors import Problems
 
-# Decoding builds every value before any can be counted, so their commas are counted first.
-COMMAS = 100 * limits.BATCH_EVENTS
 TURN = 500  # events checked before other requests get a turn
 
 
@@ -59,8 +57,8 @@ async def _body(request: Request) -> bytes:
         if error.status_code == 413:
             raise _too_large(f"{limits.BODY_BYTES:,} bytes") from None
         raise
-    if body.count(b",") > COMMAS:
-        raise _too_large(f"{COMMAS:,} commas")
+    if body.count(b",") > limits.COMMAS:
+        raise _too_large(f"{limits.COMMAS:,} commas")
     return body
 
 

@@ -20,8 +20,9 @@ from stream_rec.commands.options import with_settings
 from stream_rec.events import Event
 from stream_rec.serve.app import create_app
 from stream_rec.serve.guard import KEY_VARIABLE, Guard, is_loopback
+from stream_rec.storage.deployment import Deployment
 
-if TYPE_CHECKING:  # a worker over Redis has no use for the engine and its compiler
+if TYPE_CHECKING:  # the parent of several workers has no use for the engine and its compiler
     from stream_rec.recommender import Recommender
 
 HOST, PORT = "127.0.0.1", 8000
@@ -80,10 +81,9 @@ def serve_model(
 
 def redis_app() -> Guard:
     """What each worker runs; any other ASGI server can too."""
-    from stream_rec.client import Client
     from stream_rec.serve.remote import Remote
 
-    return create_app(Remote(Client(timeout=0)), _key())
+    return create_app(Remote(Deployment.of()), _key())
 
 
 def configure(app: Guard | str, workers: int = 1) -> uvicorn.Config:
@@ -98,6 +98,7 @@ def configure(app: Guard | str, workers: int = 1) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=5,
+        timeout_worker_healthcheck=60,  # loading the kernels holds the GIL
     )
 
 

@@ -84,7 +84,9 @@ class Guard:
 
 
 def _only_reads(method: str, path: str) -> bool:
-    return method in ("GET", "HEAD") or (method == "POST" and path.endswith(READS_BY_POST))
+    if method == "POST":
+        return path.endswith(READS_BY_POST)
+    return method in ("GET", "HEAD") and path != "/users"
 
 
 def _bears(key: bytes, authorization: bytes) -> bool:

@@ -1,123 +1,122 @@
 """The API over a data folder: one process, with no Kafka or Redis.
 
-Only the event loop changes the model. A post is journalled in a thread, acknowledged, and then
-learned. Snapshots and training jobs copy from the model in a thread while learning is paused, so
-lists are answered and posts are acknowledged throughout.
+A post is journalled and acknowledged, and then the learning loop learns it in a thread of its own.
 """
 
 import asyncio
 import logging
 import os
+import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
-from itertools import islice, product
+from contextlib import asynccontextmanager
+from itertools import islice
 
-import msgspec
-
+from stream_rec.events import Event
 from stream_rec.events.checks import Id, InvalidField
-from stream_rec.events.schema import Event, checked
-from stream_rec.recommender import Recommender
-from stream_rec.runtime.status import BlenderVersion, Status
-from stream_rec.runtime.tally import summarise
+from stream_rec.events.schema import checked
+from stream_rec.runtime import loop, schedule
+from stream_rec.runtime.erasure import clock_after
+from stream_rec.runtime.folder_store import FolderStore
+from stream_rec.runtime.journal_log import JournalLog
+from stream_rec.runtime.status import Status
+from stream_rec.runtime.warming import load_kernels
 from stream_rec.serve.backend import Backend, T
-from stream_rec.serve.learning import Learner
-from stream_rec.serve.upkeep import Upkeep
-from stream_rec.serve.writing import Writer
+from stream_rec.settings import Settings
 from stream_rec.storage.folder import Folder
-from stream_rec.verbs import Rated
+from stream_rec.verbs import Reads
 
 SOME_USERS = 5
 TRAFFIC_RATE = 20  # events a second, at most
+
 log = logging.getLogger(__name__)
 
 
 class Local(Backend):
-    verbs: Recommender
-
     def __init__(self, folder: Folder, traffic: Iterable[Event] = ()) -> None:
-        self._folder, self.verbs, self._traffic = folder, Recommender.of(folder.core), iter(traffic)
-        self._learner = Learner(folder)
-        self._writer = Writer(folder.journal, self._learner)
-        self._upkeep = Upkeep(folder, self._learner, self._writer)
-        _load_kernels(self.verbs)
+        self._folder, self._traffic, self._stopping = folder, iter(traffic), threading.Event()
+        self._log = JournalLog(folder.journal)
+        self._store = FolderStore(folder, self._log, self._stopping)
+        self._clock = clock_after(folder.core.engine)
+        self._turn = asyncio.Lock()  # at the journal
+        self._group: list[Event] = []
+        self._commit: asyncio.Task[int] | None = None
+        load_kernels(folder.core.settings)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        learning = asyncio.create_task(self._learner.run())
-        learning.add_done_callback(_stop_if_failed)
+        """Leaving it gives up a training, learns what is left and takes a last snapshot."""
+        learning = threading.Thread(target=self._learn, name="learning", daemon=True)
+        learning.start()
+        trainee = self._store, self._stopping
+        threading.Thread(target=schedule.keep_training, args=trainee, daemon=True).start()
+        traffic = asyncio.create_task(self._post_traffic())
         try:
-            async with self._upkeep.running():
-                traffic = asyncio.create_task(self._post_traffic())
-                yield
-                traffic.cancel()
+            yield
         finally:
-            learning.cancel()
+            traffic.cancel()
+            async with self._turn:
+                self._stopping.set()
+                self._log.wake()
+                await asyncio.to_thread(learning.join)
+
+    async def settings(self) -> Settings:
+        return self._store.settings
 
     async def write(self, events: Sequence[Event]) -> str:
-        return str(await self._writer.write(events))
+        """Posts that arrive while the disk is busy share its next write."""
+        now = time.time()
+        self._group += (self._clock.dated(event, now) for event in events)
+        self._commit = self._commit or asyncio.create_task(self._commit_group(now))
+        return str(await asyncio.shield(self._commit))
 
-    async def wait(self, token: str, timeout: float) -> bool:
+    async def reflects(self, token: str) -> bool:
         if not (token.isascii() and token.isdigit() and len(token) < 20):
             raise InvalidField("after", token, "must be a token from POST /events")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._learner.until(lambda: self._learner.position >= int(token))
-                return True
-        return False
+        return self._store.position >= int(token)
 
-    async def read(self, question: Callable[[], T]) -> T:
-        return question()
+    async def ask(self, question: Callable[[Reads], T]) -> T:
+        return question(self._store)
 
-    async def history(self, user: Id) -> list[Rated]:
-        return self.verbs.history(user)
-
-    async def status(self) -> Status:
-        notes = self._folder.notes
-        promotions = {r.version: r for r in self.verbs.retrains if r.promoted}
-        blenders = [
-            BlenderVersion(version, when, made.examples, made.score, made.incumbent)
-            if (made := promotions.get(version))
-            else BlenderVersion(version, when, 0, None, None)
-            for version, when in notes.trained_at.items()
-        ]
-        status = Status(
-            events=notes.earlier + notes.position,
-            lag=self._learner.lag,
-            learners=1,
-            blenders=blenders,
-            windows=self._learner.windows(),
-        )
-        return summarise(status)
-
-    async def ping(self) -> None:
-        await self._writer.ping()
+    async def users(self) -> Iterable[Id]:
+        return self._users()
 
     def some_users(self) -> list[Id]:
-        users = self.verbs.engine.state.users
-        return list(islice((id for id in users.values if id is not None), SOME_USERS))
+        return list(islice(self._users(), SOME_USERS))
+
+    async def status(self) -> Status:
+        return self._store.status()
+
+    async def ping(self) -> None:
+        await self._journalling(self._folder.journal.check)
+
+    def _users(self) -> Iterable[Id]:
+        return (id for id in self._folder.core.state.users.values if id is not None)
+
+    def _learn(self) -> None:
+        """A half-taught model must be neither served nor saved; a restart replays the journal."""
+
+        def goes_on(_: bool) -> bool:
+            return not self._stopping.is_set() or self._log.backlog > 0
+
+        try:
+            loop.run(self._folder.core, self._log, self._store, goes_on)
+        except Exception:
+            log.critical("stopping, because learning failed", exc_info=True)
+            os._exit(1)
+
+    async def _commit_group(self, arrived: float) -> int:
+        async with self._turn:
+            events, self._group, self._commit = self._group, [], None
+            return await self._journalling(lambda: self._log.append(events, arrived))
+
+    async def _journalling(self, step: Callable[[], T]) -> T:
+        try:
+            return await asyncio.to_thread(step)
+        except OSError as error:
+            raise OSError(f"the journal cannot be written: {error.strerror}") from error
 
     async def _post_traffic(self) -> None:
         for event in self._traffic:
-            await self.write([checked(event, self.verbs.settings.scale)])
+            await self.write([checked(event, self._store.settings.scale)])
             await asyncio.sleep(1 / TRAFFIC_RATE)
-
-
-def _load_kernels(model: Recommender) -> None:
-    """Use every verb on a scratch model, so that no request waits for the compiler."""
-    scratch = Recommender(**msgspec.structs.asdict(model.settings))
-    for user, item in product(range(3), range(40)):
-        scratch.learn_one(user, item + user, model.settings.liked_from, 40 * user + item)
-    scratch.set_item(0, categories=["any"])
-    scratch.recommend(2, exclude=[1], category="any")
-    scratch.recommend("nobody")
-    scratch.recommend_after([1])
-    scratch.similar(1)
-    scratch.predict_one(0, 41)
-    scratch.forget(0)
-
-
-def _stop_if_failed(learning: asyncio.Task) -> None:
-    """A half-taught model must be neither served nor saved; a restart replays the journal."""
-    if not learning.cancelled():
-        log.critical("stopping, because learning failed", exc_info=learning.exception())
-        os._exit(1)

@@ -29,7 +29,7 @@ async def overview(request: Request) -> answers.Overview:
     """What the dashboard shows: counts, lag, live recall, blenders and the model's settings."""
     backend = backend_of(request)
     status = await backend.status()
-    settings = await backend.read(lambda: backend.verbs.settings)
+    settings = await backend.settings()
     return answers.Overview(status, settings, time.time(), list(map(str, backend.some_users())))
 
 
@@ -41,14 +41,14 @@ async def results(request: Request) -> Results:
     """
     backend = backend_of(request)
     await is_fresh(backend, ONLY_WAIT.read(request))
-    return await backend.read(backend.verbs.results)
+    return await backend.ask(lambda reads: reads.results())
 
 
 @get("/metrics", media_type="text/plain; version=0.0.4")
 async def metrics(request: Request) -> str:
     """Prometheus metrics. One that has not been measured yet is left out."""
     backend = backend_of(request)
-    figures = await backend.status(), await backend.read(backend.verbs.results)
+    figures = await backend.status(), await backend.ask(lambda reads: reads.results())
     return generate_latest(Reading(*figures, request.app.state["refusals"])).decode()
 
 

@@ -1,66 +1,93 @@
-"""The API over Kafka and Redis. It keeps nothing, so any number of workers can run."""
+"""The API over Kafka and Redis. Each worker holds a replica, so any number of them can run."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from stream_rec.client import Client
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
+from stream_rec.links.direct import DirectLink
+from stream_rec.ranking.request import ListRequest
 from stream_rec.runtime.status import Status
 from stream_rec.serve.backend import Backend, T
-from stream_rec.verbs import Rated
+from stream_rec.settings import Settings
+from stream_rec.storage.deployment import Deployment
+from stream_rec.verbs import Page, Reads
 
 THREADS = 64  # for each service, so that one which hangs holds up no call to the other
-SHORTEST_POLL, LONGEST_POLL = 0.003, 0.05  # seconds
+LOADING_SECONDS = 1.0  # that a health check waits for the replica
 
 
 class Remote(Backend):
-    verbs: Client
-
-    def __init__(self, client: Client) -> None:
-        self.verbs = client
+    def __init__(self, deployment: Deployment) -> None:
+        self._link = DirectLink(deployment)
         self._kafka, self._redis = _Lane(), _Lane()
         self._redis_answers = False
+        self._requests: list[ListRequest] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with self.verbs:
+        self._loading = asyncio.create_task(self._load())
+        try:
             yield
+        finally:
+            self._loading.cancel()
+            self._link.close()
+
+    async def settings(self) -> Settings:
+        return await self._read(lambda: self._link.settings)
 
     async def write(self, events: Sequence[Event]) -> str:
-        return await self._kafka.call(partial(self.verbs.apply, events))
+        return await self._kafka.call(partial(self._link.write, events))
 
-    async def wait(self, token: str, timeout: float) -> bool:
-        deadline, pause = time.monotonic() + timeout, SHORTEST_POLL
-        while not await self.read(partial(self.verbs.wait, token, 0)):
-            if time.monotonic() >= deadline:
-                return False
-            await asyncio.sleep(pause)
-            pause = min(1.2 * pause, LONGEST_POLL)
-        return True
+    async def reflects(self, token: str) -> bool:
+        return await self._read(partial(self._link.wait, token, 0, stored_lists=False))
 
-    async def read(self, question: Callable[[], T]) -> T:
+    async def ask(self, question: Callable[[Reads], T]) -> T:
+        return await self._read(partial(self._link.ask, question))
+
+    async def page(self, request: ListRequest) -> Page:
+        """Requests that arrive in one turn of the event loop share one round trip to Redis."""
+        if not self._requests:
+            self._pages = asyncio.create_task(self._answer_requests())
+        place = len(self._requests)
+        self._requests.append(request)
+        return (await asyncio.shield(self._pages))[place]
+
+    async def users(self) -> list[Id]:
+        return await self._redis.call(lambda: list(self._link.users()))
+
+    async def status(self) -> Status:
+        return await self._kafka.call(self._link.status)
+
+    async def ping(self) -> None:
+        await self._kafka.call(self._link.ping)
+        if self._loading.done() and not self._link.has_replica:
+            self._loading = asyncio.create_task(self._load())
+        if not (await asyncio.wait([self._loading], timeout=LOADING_SECONDS))[0]:
+            raise ConnectionError("the replica is loading the items from Redis")
+
+    async def _load(self) -> None:
+        with suppress(ConnectionError, ValueError):  # the first request will say what is wrong
+            await self.ask(lambda _: None)
+
+    async def _read(self, call: Callable[[], T]) -> T:
         """Redis answers in less time than a hop to a thread takes, until it hangs."""
+        at_once = self._redis_answers and self._link.has_replica
         try:
-            answer = question() if self._redis_answers else await self._redis.call(question)
+            answer = call() if at_once else await self._redis.call(call)
         except ConnectionError:
             self._redis_answers = False
             raise
         self._redis_answers = True
         return answer
 
-    async def history(self, user: Id) -> list[Rated]:
-        return await self._redis.call(partial(self.verbs.history, user))
-
-    async def status(self) -> Status:
-        return await self._kafka.call(self.verbs.status)
-
-    async def ping(self) -> None:
-        await self._kafka.call(self.verbs.ping)
+    async def _answer_requests(self) -> list[Page]:
+        requests, self._requests = self._requests, []
+        return await self.ask(lambda reads: reads.pages(requests))
 
 
 class _Lane:

@@ -1,6 +1,6 @@
 """The API, written once over either backend. A handler's docstring is its OpenAPI description."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -15,7 +15,8 @@ from stream_rec.serve import answers, bodies
 from stream_rec.serve.backend import Backend
 from stream_rec.serve.parameters import Parameters
 
-USUAL_WAIT, LONGEST_WAIT = 5.0, 30.0  # seconds, for `after`
+USUAL_WAIT = 5.0  # seconds, for `after`
+IDS_AS_GIVEN = b"stream-rec-ids", b"as-given"  # a header
 
 ID = {"id": Option(partial(checks.check_id, "id"), str, "The id, where the path has - for it.")}
 WAIT = {
@@ -24,7 +25,7 @@ WAIT = {
         str,
         "A post's token: wait until its events are reflected.",
     ),
-    "timeout": options.number("timeout", LONGEST_WAIT, "Seconds to wait for that."),
+    "timeout": options.number("timeout", limits.WAIT_SECONDS, "Seconds to wait for that."),
 }
 DEFAULTS = {"timeout": USUAL_WAIT}
 NOTHING, ONLY_WAIT = Parameters({}), Parameters(WAIT, DEFAULTS)
@@ -61,8 +62,7 @@ async def post_events(request: Request) -> answers.Accepted:
     """
     NOTHING.read(request)
     backend = backend_of(request)
-    scale = await backend.read(lambda: backend.verbs.settings.scale)
-    events = await bodies.read_events(request, scale)
+    events = await bodies.read_events(request, (await backend.settings()).scale)
     return answers.Accepted(len(events), await backend.write(events))
 
 
@@ -107,7 +107,7 @@ async def predict(request: Request) -> answers.Prediction:
     """The rating that a user would give an item."""
     backend, given = backend_of(request), PREDICT.read(request)
     user, fresh = _path_id(request, "user", given), await is_fresh(backend, given)
-    rating = await backend.read(lambda: backend.verbs.predict_one(user, given["item"]))
+    rating = await backend.ask(lambda reads: reads.predict_one(user, given["item"]))
     return answers.Prediction(rating, fresh)
 
 
@@ -117,7 +117,7 @@ async def rank(request: Request) -> answers.Order:
     backend, given = backend_of(request), RANK.read(request)
     user, items = _path_id(request, "user", given), await bodies.read_items(request)
     fresh = await is_fresh(backend, given)
-    return answers.Order(_texts(await backend.read(lambda: backend.verbs.rank(user, items))), fresh)
+    return answers.Order(_texts(await backend.ask(lambda reads: reads.rank(user, items))), fresh)
 
 
 @get("/users/{user:str}/history", opt=HISTORY.in_query())
@@ -125,14 +125,22 @@ async def history(request: Request) -> answers.History:
     """A user's events, latest first."""
     backend, given = backend_of(request), HISTORY.read(request)
     user, fresh = _path_id(request, "user", given), await is_fresh(backend, given)
-    everything = await backend.history(user)
+    everything = await backend.ask(lambda reads: reads.history(user))
     shown = everything[::-1][given["skip"] :][: given["n"]]
-    described = await backend.read(lambda: backend.verbs.items(rated.item for rated in shown))
+    described = await backend.ask(lambda reads: reads.items(rated.item for rated in shown))
+    text = _id_form(request)
     entries = [
-        answers.Rated(str(rated.item), item.title, rated.rating, rated.timestamp, rated.kind)
+        answers.Rated(text(rated.item), item.title, rated.rating, rated.timestamp, rated.kind)
         for rated, item in zip(shown, described, strict=True)
     ]
     return answers.History(entries, len(everything), fresh)
+
+
+@get("/users")
+async def users(request: Request) -> answers.Users:
+    """Every user's id. The key that only reads is refused."""
+    NOTHING.read(request)
+    return answers.Users(_texts(await backend_of(request).users()))
 
 
 @get("/items", opt=ITEMS.in_query())
@@ -140,7 +148,7 @@ async def catalogue(request: Request) -> answers.Catalogue:
     """The catalogue's entry for each item, blank where there is none."""
     backend, given = backend_of(request), ITEMS.read(request)
     fresh = await is_fresh(backend, given)
-    described = await backend.read(lambda: backend.verbs.items(given["item"]))
+    described = await backend.ask(lambda reads: reads.items(given["item"]))
     entries = [
         answers.Item(id, **found._asdict())
         for id, found in zip(given["item"], described, strict=True)
@@ -161,10 +169,10 @@ async def _list(request: Request, given: dict[str, Any], subject: str | None = N
     if subject:
         given[subject] = _path_id(request, subject, given)
     fresh = await is_fresh(backend, given)
-    asked = ListRequest(**given)
-    page = await backend.read(lambda: backend.verbs.page(asked))
+    page = await backend.page(ListRequest(**given))
+    text = _id_form(request)
     shown = [
-        answers.Entry(str(item), score, title, _texts(because))
+        answers.Entry(text(item), score, title, list(map(text, because)))
         for (item, score, because), title in zip(page.entries, page.titles, strict=True)
     ]
     return answers.Top(shown, page.personal, fresh, page.variant)
@@ -187,9 +195,14 @@ async def is_fresh(backend: Backend, given: dict[str, Any]) -> bool:
     return not after or await backend.wait(after, timeout)
 
 
+def _id_form(request: Request) -> Callable[[Id], Any]:
+    """Ids are text, unless a caller that can hold any integer asks for them as first given."""
+    return (lambda id: id) if IDS_AS_GIVEN in request.scope["headers"] else str
+
+
 def _texts(ids: Iterable[Id]) -> list[str]:
     return list(map(str, ids))
 
 
 LISTS = [top, post_top, visitor_top, post_visitor_top, similar, post_similar]
-ROUTES = [post_events, *LISTS, predict, rank, history, catalogue, erase]
+ROUTES = [post_events, *LISTS, predict, rank, history, users, catalogue, erase]

@@ -17,10 +17,13 @@ class Erasures(Fixed):
     def __init__(self, state: State) -> None:
         super().__init__("erasure", UNTIL)
         self.latest = NEVER  # an event after this needs no look-up
+        self.is_needed = True  # false where no event is ever learned
         self._pseudonyms = state.erased
         state.add("erasures.until", self)
 
     def add(self, pseudonym: int, time: float) -> None:
+        if not self.is_needed:
+            return
         row = self._pseudonyms.add(pseudonym)
         self.rows["time"][row] = max(self.rows["time"][row], time)
         self.latest = max(self.latest, time)

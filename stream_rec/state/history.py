@@ -109,6 +109,11 @@ class History(Histories):
             aliases[user] = pseudonym(user if id is None else id)
         return self._record(events[:CHUNK], self._steps)
 
+    def sizes(self, users: np.ndarray) -> np.ndarray:
+        """In bytes."""
+        pools = self.cells.pool, self.log.pool
+        return sum(pool.spans["size"][users] * pool.cells.itemsize for pool in pools)  # type: ignore
+
     def advance(self, steps: np.ndarray) -> None:
         """The item side of recording: count the steps, and move the stream's clock."""
         _advance(self.stream.rows, steps)

@@ -80,6 +80,14 @@ class Ragged(Table):
         spans["size"][rows] = spans["capacity"][rows] = sizes
         used += count
 
+    def overwrite(self, row: int, data: bytes) -> bool:
+        spans, cells, _ = self.pool
+        (start, _, capacity), size = spans[row].item(), len(data) // cells.itemsize
+        if size <= capacity:
+            cells[start : start + size].view(np.uint8).data[:] = data
+            spans[row] = start, size, capacity
+        return size <= capacity
+
     def clear(self, rows: np.ndarray) -> None:
         self.pool.spans[rows] = 0
 

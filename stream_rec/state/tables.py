@@ -61,6 +61,10 @@ class Table(ABC):
     @abstractmethod
     def restore(self, rows: np.ndarray, packed: Packed) -> None: ...
 
+    def overwrite(self, row: int, data: bytes) -> bool:
+        """A quick `restore` of one row that moves no other. False if that cannot be done."""
+        return False
+
     @abstractmethod
     def clear(self, rows: np.ndarray) -> None:
         """Make the rows as they were before anything was learned."""
@@ -92,6 +96,10 @@ class Fixed(Table):
 
     def restore(self, rows: np.ndarray, packed: Packed) -> None:
         self._bytes()[rows] = packed.data.reshape(len(rows), self.rows.itemsize)
+
+    def overwrite(self, row: int, data: bytes) -> bool:
+        self.rows[row : row + 1].view(np.uint8).data[:] = data
+        return True
 
     def clear(self, rows: np.ndarray) -> None:
         self._bytes()[rows] = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+from itertools import islice
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Vocabulary(Objects):
         self.rows: dict[str, int] = {}  # by text: 7 and "7" are one id
         self.count = 0  # rows in use, and erased ones below them
         self.tables: list[Table] = [self]
+        #: A list, where someone has to delete what is stored under the ids that are erased.
+        self.erased_ids: list[Id] | None = None
         self._erased: list[int] | None = []  # a heap; None until it is needed after a restore
 
     def find(self, id: Id) -> int:
@@ -41,6 +44,10 @@ class Vocabulary(Objects):
             self.mark(row)
         return row
 
+    def latest(self, count: int) -> list[Id]:
+        """The ids that were added last, in that order."""
+        return [self.values[row] for row in islice(reversed(self.rows.values()), count)][::-1]
+
     def add_all(self, ids: list[Id], codes: np.ndarray) -> np.ndarray:
         """Each id's row. New ones are added in the order in which `codes` first points at them."""
         first_at = np.empty(len(ids), np.uint32)
@@ -52,11 +59,17 @@ class Vocabulary(Objects):
     def reserve(self, count: int) -> None:
         """Make rows up to `count` exist in every table, with a spare one after them."""
         self.count = max(self.count, count)
+        self.make_room(count)
+
+    def make_room(self, count: int) -> None:
+        """The same, but the rows do not count as used."""
         if count >= len(self.values):
             for table in self.tables:
                 table.grow(count + count // 2 + 64)
 
     def erase(self, rows: np.ndarray) -> None:
+        if self.erased_ids is not None:
+            self.erased_ids += map(self.values.__getitem__, rows.tolist())
         for table in self.tables:
             table.clear(rows)
             table.mark(rows)

@@ -1,6 +1,5 @@
 """A data folder: a snapshot of the model, and a journal of the events since."""
 
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ class Notes(msgspec.Struct):
     format: int = FORMAT
     position: int = 0  # of the first journalled event that the model has not learned
     earlier: int = 0  # events that the model had learned when the folder was made
-    trained_at: dict[int, float] = {}  # by blender version
 
 
 class Folder:
@@ -60,11 +58,6 @@ class Folder:
         self.core.extras = {"folder": msgspec.to_builtins(self.notes, str_keys=True)}
         model_file.save(self.core, self.path / SNAPSHOT)
 
-    def date_blenders(self) -> None:
-        """Note the time for each kept blender that has none."""
-        known, kept = self.notes.trained_at, self.core.ranker.versions.kept
-        self.notes.trained_at = {b.version: known.get(b.version, time.time()) for b in kept}
-
     def close(self) -> None:
         self._lock.release()
 
@@ -80,7 +73,7 @@ class Folder:
             (model := new_model()).flush()
             self.core = model.core
             self.notes = Notes(earlier=self.core.engine.history.steps)
-            self.date_blenders()
+            self.core.ranker.versions.date()
             self.save()
 
     def _catch_up(self, rebuilding: bool, skip_damage: bool) -> None:
@@ -92,8 +85,8 @@ class Folder:
             self.core = rebuild(self.core, self.core.settings)
         notes.position = journal.end
         if rebuilding or not model_file.is_current(self.path / SNAPSHOT, self.core):
-            notes.format, notes.trained_at = FORMAT, {}
-            self.date_blenders()
+            notes.format = FORMAT
+            self.core.ranker.versions.date()
             self.save()
         if skip_damage:
             journal.replace()

@@ -1,17 +1,18 @@
 """One set of promises, kept by every way of reaching a recommender."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
-from http_verbs import HttpVerbs, serving_folder, serving_redis
+from http_verbs import serving_folder, serving_redis
+from services import PATIENCE
 
-from stream_rec import Recommender
+from stream_rec import Client, Recommender
 
 
 def pytest_generate_tests(metafunc):
-    """The rules of lists are also checked over HTTP, in both of the server's modes."""
     if "way" in metafunc.fixturenames:
-        http = ["http-folder", "http-redis"] if metafunc.module.__name__.endswith("lists") else []
+        restarts = "restartable" in metafunc.fixturenames
+        http = [] if restarts else ["http-folder", "http-redis"]
         metafunc.parametrize("way", ["recommender", "client", *http])
 
 
@@ -23,13 +24,13 @@ def start(way, request, tmp_path):
         if way == "recommender":
             return Recommender(**settings)
         if way == "http-folder":
-            server = serving_folder(tmp_path, blend=False, **settings)
+            server = serving_folder(tmp_path, **settings)
         else:
             request.getfixturevalue("start_learner")(**settings)
             if way == "client":
                 return request.getfixturevalue("connect")()
             server = serving_redis(request.getfixturevalue("deployment"))
-        return stack.enter_context(closing(HttpVerbs(stack.enter_context(server))))
+        return stack.enter_context(Client(url=stack.enter_context(server), timeout=PATIENCE))
 
     with ExitStack() as stack:
         yield start

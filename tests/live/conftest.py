@@ -39,12 +39,6 @@ def impatient(own_kafka, tmp_path):
 
 
 @pytest.fixture
-def unblended(monkeypatch):
-    """Learners log no examples, which is most of their work on a short stream."""
-    monkeypatch.setenv("STREAM_REC_BLEND", "false")
-
-
-@pytest.fixture
 def spawn(deployment, tmp_path):
     """Starts `stream-rec` as a process of its own."""
     with ExitStack() as stack:

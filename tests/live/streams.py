@@ -4,11 +4,15 @@ import random
 from contextlib import closing
 from itertools import chain
 
-from stream_rec import Recommender
+from stream_rec import Client, Recommender
 from stream_rec.consumers.transfer import exported
 from stream_rec.events.schema import Event, checked, encode
+from stream_rec.runtime.core import Core
+from stream_rec.settings import Settings
 from stream_rec.storage import model_file
 from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.redis import meta
+from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
 
 
@@ -30,10 +34,16 @@ def mixed(count, users=60, items=80, seed=0):
 
 
 def in_process(events):
-    model = Recommender(blend=False)
+    """As a learner has it with no trainer beside it."""
+    model = Recommender.of(Core(Settings.of(), fits_inline=False))
+    model.ranker.versions.due = 10**12
     model.apply(events)
     model.flush()
     return model
+
+
+def checkpoint(store, partition):
+    return Checkpoint(store, meta.require(store), partition)
 
 
 def tables(model):
@@ -65,11 +75,12 @@ def assert_same_ratings(deployment, events):
 
 
 def assert_readers_agree(deployment, events):
-    """Seen sets are exact, every user has a list, and it holds nothing that they have seen."""
-    with closing(Store(deployment)) as store:
+    """Histories and seen sets are exact, and each user has a list of what they have not seen."""
+    with closing(Store(deployment)) as store, Client(*deployment[:4]) as client:
         keys, expected = store.keys, histories(in_process(events))
-        assert set(store.suffixes(keys.profile(""))) == set(expected)
+        assert set(store.suffixes(keys.top(""))) == set(expected) == set(client.users())
         for user, history in expected.items():
+            assert client.history(user) == history
             seen = {str(rated.item).encode() for rated in history}
             assert set(store.call("SMEMBERS", keys.seen(user))) == seen
             assert not seen.intersection(store.call("ZRANGE", keys.top(user), 0, -1))
@@ -103,6 +114,8 @@ def _rebuilding(store, key, name):
             return "SADD", name, *sorted(store.call("SMEMBERS", key))
         case b"zset":
             return "ZADD", name, *store.call("ZREVRANGE", key, 0, -1, "WITHSCORES")[::-1]
+        case b"stream":
+            return "XADD", name, store.call("XRANGE", key, "-", "+")
         case b"list":
             return "RPUSH", name, *store.call("LRANGE", key, 0, -1)
     return "SET", name, store.call("GET", key) or b""

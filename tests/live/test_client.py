@@ -1,8 +1,10 @@
 """What `Client` promises beyond the verbs that it shares with `Recommender`."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from live import streams
@@ -10,18 +12,19 @@ from redis import Redis
 from services import ROOT, eventually
 
 from stream_rec.consumers import publisher
-from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
 from stream_rec.ranking.request import ListRequest
-from stream_rec.runtime import tally
-from stream_rec.storage.redis.connection import Store
+from stream_rec.runtime import meter
 
 
-def test_importing_it_loads_no_model():
-    check = (
-        "import sys; from stream_rec import Client; print({'numba', 'lightgbm'} & {*sys.modules})"
+def test_a_client_that_only_writes_loads_no_model(deployment, learner):
+    script = (
+        "import sys; from stream_rec import Client; client = Client(timeout=200)\n"
+        "client.learn_one('ann', 'heat'); assert client.wait('0-1') and client.status()\n"
+        "print({'numba', 'lightgbm'} & {*sys.modules})"
     )
-    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+    command, variables = [sys.executable, "-c", script], os.environ | deployment.environment()
+    assert subprocess.check_output(command, text=True, env=variables) == "set()\n"
 
 
 def test_another_client_can_wait_on_a_token(client, connect):
@@ -50,57 +53,34 @@ def test_threads_share_a_client_and_each_reads_its_own_writes(client):
         assert list(threads.map(rate_the_best, "abcd")) == [10] * 4
 
 
-def test_a_list_with_its_titles_takes_one_command(client, monkeypatch):
-    client.apply(streams.mixed(300))
-    client.recommend("u1")
-    monkeypatch.setattr(client._store, "call", spy := Spy(client._store))
-    entries = client.recommend("u1")
-    assert len(client.items([entry.item for entry in entries], cached=True)) == 10
-    assert spy.commands == ["MGET"]
-
-
-class Spy:
-    def __init__(self, store):
-        self.store, self.commands = store, []
-
-    def __call__(self, *command):
-        self.commands.append(command[0])
-        return Store.call(self.store, *command)
-
-
-def test_a_rated_item_leaves_a_list_that_there_is_no_time_to_remake(
-    client, connect, store, monkeypatch
-):
-    client.apply(streams.mixed(300))
+def test_answers_do_not_wait_for_the_stored_lists(client, store, monkeypatch):
+    assert client.wait(client.apply(streams.mixed(300)))
     best = client.recommend("u1")[0].item
     monkeypatch.setattr(publisher, "ROUND", 0)
-    token, impatient = client.apply([Event("u1", best, 5)]), connect(timeout=0)
-    eventually(lambda: best not in [entry.item for entry in impatient.recommend("u1")])
-    assert store.call("ZSCORE", store.keys.top("u1"), best) is None
-    assert not impatient.wait(token)
+    token = client.apply([Event("u1", best, 5)])
+    assert best not in [entry.item for entry in client.recommend("u1")]
+    eventually(lambda: store.call("ZSCORE", store.keys.top("u1"), best) is None)
+    assert not client.wait(token, timeout=0)
 
 
-def test_an_idle_users_list_takes_in_what_others_do(client):
+def test_an_idle_users_stored_list_takes_in_what_others_do(client, store):
     client.learn_one("ann", "heat", 5)
-    assert client.recommend("ann") == []
     for user in ("bo", "cy"):
         client.learn_many({"user": [user] * 2, "item": ["heat", "alien"], "rating": [5, 5]})
-    eventually(lambda: [e.because for e in client.recommend("ann")] == [("heat",)])
+    assert [entry.because for entry in client.recommend("ann")] == [("heat",)]
+    eventually(lambda: store.call("ZRANGE", store.keys.top("ann"), 0, -1) == [b"alien"])
 
 
-def test_predictions_are_the_factors(deployment, client):
-    client.apply(streams.mixed(300))
-    eventually(lambda: client.status().events == 300)
-    model = exported(deployment)
-    for pair in [("u1", 3), ("stranger", 3), ("u1", "unknown")]:
-        expected = pytest.approx(model.predict_one(*pair), abs=1e-4)
-        eventually(lambda pair=pair, expected=expected: client.predict_one(*pair) == expected, 20)
+def test_without_stored_lists_there_are_only_the_states_keys(start_learner, connect, store):
+    start_learner(stored_lists=False)
+    client = connect()
+    assert client.wait(client.apply(streams.mixed(300))) and client.recommend("u1")
+    kinds = {name.partition(":")[0] for name in store.suffixes(f"{store.keys.prefix}:")}
+    assert not kinds & {"top", "seen", "similar", "trending", "category", "items", "hidden"}
 
 
-def test_live_recall_counts_liked_items_that_were_in_the_published_list(
-    connect, start_learner, monkeypatch
-):
-    monkeypatch.setattr(tally, "SECONDS", 10**9)
+def test_live_recall_counts_liked_items_that_were_in_the_list(connect, start_learner, monkeypatch):
+    monkeypatch.setattr(meter, "SECONDS", 10**9)
     client, learner = connect(), start_learner()
     client.set_items({"item": list(range(30))})
     for rating in (1, 5, 5, 5):
@@ -128,12 +108,13 @@ def test_ids_of_any_shape_come_back_as_given(client):
 def test_the_documented_recipe_reads_what_the_client_does(deployment, client):
     client.apply(streams.mixed(600))
     client.set_item(client.recommend("u1")[0].item, hidden=True)
+    client.recommend("u1")
     recipe, page = {}, (ROOT / "docs" / "redis.md").read_text()
     exec(page.split("```python")[1].split("```")[0], recipe)
 
-    def agree(user):
-        found = recipe["top"](redis, user, 70, deployment.prefix)
-        return set(found) == {str(entry.item) for entry in client.recommend(user, 70)} != set()
-
+    allowed = {str(entry.item) for entry in client.recommend("stranger", 100)}
     with Redis.from_url(deployment.redis, decode_responses=True) as redis:
-        eventually(lambda: agree("u1") and agree("stranger"), 20)
+        top = partial(recipe["top"], redis, prefix=deployment.prefix)
+        eventually(lambda: top("u1") == [str(entry.item) for entry in client.recommend("u1")], 20)
+        assert set(top("stranger", 100)) == allowed
+        assert set(top("u1", 100)) == {str(entry.item) for entry in client.recommend("u1", 100)}

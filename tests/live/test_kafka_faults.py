@@ -7,8 +7,6 @@ from services import catch_up, eventually
 
 from stream_rec.events import Event
 
-pytestmark = pytest.mark.usefixtures("unblended")
-
 EVENTS = streams.mixed(600)
 
 

@@ -8,10 +8,6 @@ import pytest
 from live import streams
 from services import catch_up, eventually
 
-from stream_rec.storage.redis.checkpoints import Checkpoint
-
-pytestmark = pytest.mark.usefixtures("unblended")
-
 
 @pytest.fixture
 def deployment(new_deployment, impatient):
@@ -50,12 +46,12 @@ def test_a_paused_learner_stands_down_for_the_standby(deployment, connect, spawn
 
     first.send_signal(signal.SIGSTOP)
     assert client.wait(client.apply(events[300:600]))
-    owner = store.call("HGET", store.keys.shard(0).head, "owner")
+    owner = store.call("HGET", streams.checkpoint(store, 0).keys.head, "owner")
     first.send_signal(signal.SIGCONT)
     eventually(lambda: "standing down" in first.log() and "standing by" in first.log())
 
     assert client.wait(client.apply(events[600:]))
-    eventually(lambda: Checkpoint(store, 0).head().position.offset == 900)
-    assert store.call("HGET", store.keys.shard(0).head, "owner") == owner
+    eventually(lambda: streams.checkpoint(store, 0).head().position.offset == 900)
+    assert store.call("HGET", streams.checkpoint(store, 0).keys.head, "owner") == owner
     streams.assert_identical(deployment, events)
     streams.assert_readers_agree(deployment, events)

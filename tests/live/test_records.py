@@ -103,7 +103,7 @@ def test_the_quick_way_in_agrees_with_the_checks(changed):
     meta = SimpleNamespace(shards=1, lineage="", settings=Settings.of())
     intake = Intake(Broker(Deployment()), meta)
     record = SimpleNamespace(value=value, headers=[], partition=0, offset=0, timestamp=2000)
-    taken = intake.read(0, [record], 1, Position("", "", 0)).events
+    taken = intake.read(0, [record], 1, Position("", 0)).events
     try:
         expected = [Clock().dated(schema.checked(schema.decode(value), (0, 5)), 2.0)]
     except ValueError:

@@ -5,9 +5,10 @@ from kafka import TopicPartition
 from live import streams
 from services import catch_up, eventually
 
-from stream_rec.consumers import assignment, committer, publisher
+from stream_rec.consumers import committer, publisher, topic
+from stream_rec.consumers.learner import Learner
 from stream_rec.storage.redis import checkpoints
-from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.storage.redis.checkpoints import Fenced, Position
 from stream_rec.storage.redis.connection import Store
 
 
@@ -20,10 +21,10 @@ def crash_at(monkeypatch, step, count, after):
     call, seen = Store.call, []
 
     def crashing(store, *command):
-        seen.extend([step] * (command[0] == "EVAL" and command[7:8] == (step,)))
+        seen.extend([step] * (command[0] == "EVAL" and command[9:10] == (step,)))
         if len(seen) < count:
             return call(store, *command)
-        if after and len(seen) == count and command[7:8] == (step,):
+        if after and len(seen) == count and command[9:10] == (step,):
             call(store, *command)
         raise Crash
 
@@ -49,11 +50,10 @@ def test_restarts_leave_the_models_of_one_process(deployment, connect):
         ("commit", 1, False),
         ("commit", 1, True),
         ("fold", 3, True),
-        ("report", 3, False),
     ],
 )
 def test_a_crash_at_any_step_of_a_checkpoint_changes_nothing(
-    deployment, connect, monkeypatch, unblended, step, count, after
+    deployment, connect, monkeypatch, step, count, after
 ):
     client, events = connect(), streams.mixed(1500)
     client.apply(events[:500])
@@ -70,7 +70,7 @@ def test_a_crash_at_any_step_of_a_checkpoint_changes_nothing(
     streams.assert_readers_agree(deployment, events)
 
 
-def test_lists_that_were_owed_at_a_checkpoint_are_written_after_a_restart(
+def test_lists_that_were_pending_at_a_checkpoint_are_written_after_a_restart(
     deployment, connect, start_learner, monkeypatch
 ):
     client, events = connect(), streams.mixed(300)
@@ -101,7 +101,7 @@ def test_a_learner_that_reads_events_again_shows_readers_nothing_old(
         learner.stop()
     batch = Store.batch
     monkeypatch.setattr(Store, "batch", lambda s, c: batch(s, written.extend(c := list(c)) or c))
-    monkeypatch.setattr(assignment, "BATCH", 1)
+    monkeypatch.setattr(topic, "BATCH", 1)
     start_learner()
     eventually(lambda: client.status().events == 6)
     assert {command[0] for command in written if store.keys.seen("erased") in command} == {"DEL"}
@@ -127,24 +127,35 @@ def test_offsets_are_mirrored_to_the_consumer_group(deployment, connect, admin):
     assert offsets[TopicPartition(deployment.topic, 0)].offset == 50
 
 
-def test_a_replaced_owner_can_write_nothing(store):
-    old, new = Checkpoint(store, 0), Checkpoint(store, 0)
+@pytest.fixture
+def owners(deployment, store):
+    """Makes checkpoints of one partition of an empty state."""
+    Learner(deployment, {}).prepare()
+    return lambda: streams.checkpoint(store, 0)
+
+
+def test_a_replaced_owner_can_write_nothing(owners):
+    old, new = owners(), owners()
     old.claim("old")
-    old.save([(b"row", b"1")], Position("", "", 1))
+    old.save([(b"row", b"1")], Position("", 1))
     new.claim("new")
-    for write in (lambda: old.save([(b"row", b"2")], Position("", "", 2)), lambda: old.report({})):
+    for write in (
+        lambda: old.save([(b"row", b"2")], Position("", 2)),
+        lambda: old.publish([("live", b"live:ann", b"2")], {}),
+    ):
         with pytest.raises(Fenced):
             write()
-    assert (new.peek([b"row"]), new.head().position.offset) == ([b"1"], 1)
+    head, pages = new.read()
+    assert ([page for page in pages if page], head.position.offset) == ([{b"row": b"1"}], 1)
 
 
-def test_a_reader_never_gets_rows_of_two_checkpoints(store):
-    owner = Checkpoint(store, 0)
+def test_a_reader_never_gets_rows_of_two_checkpoints(owners):
+    owner = owners()
     owner.claim("owner")
-    owner.save([(b"%d" % row, b"1" * 100) for row in range(2000)], Position("", "", 1))
-    _, pages = Checkpoint(store, 0).read()
+    owner.save([(b"user:%d" % row, b"1" * 100) for row in range(3000)], Position("", 1))
+    _, pages = owners().read()
     next(pages)
     assert owner.is_held()
-    owner.save([(b"0", b"2")], Position("", "", 2))
+    owner.save([(b"user:0", b"2")], Position("", 2))
     with pytest.raises(Fenced, match="changed while it was being read"):
         list(pages)

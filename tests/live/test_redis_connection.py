@@ -72,10 +72,10 @@ def test_a_cluster_with_new_addresses_is_found_by_its_name(start_redis):
         store.batch(("SET", key, "old") for key in "abc")
         old.kill()
         name.port = new.ports("redis-0")[0]
-        assert store.get(*"abc") == [b"new"] * 3
+        assert store.batch(("GET", key) for key in "abc") == [b"new"] * 3
         name.port = old.ports("redis-0")[0]  # while the name leads nowhere, the known nodes serve
         store.close()
-        assert store.get(*"abc") == [b"new"] * 3
+        assert store.batch(("GET", key) for key in "abc") == [b"new"] * 3
 
 
 def test_a_node_that_restarts_is_noticed_without_the_right_to_info(start_redis):
@@ -89,7 +89,7 @@ def test_a_node_that_restarts_is_noticed_without_the_right_to_info(start_redis):
         store.close(), other.close()
         assert before != store.nodes() == other.nodes()
     with opened(url.replace("learner", "reader", 1)) as reader:
-        assert reader.get(*"abc") == [None] * 3
+        assert reader.batch(("GET", key) for key in "abc") == [None] * 3
 
 
 def test_a_sentinel_leads_to_its_master_by_name(start_redis):

@@ -9,8 +9,6 @@ from services import catch_up, eventually
 from stream_rec.consumers import committer
 from stream_rec.storage.redis.connection import Store
 
-pytestmark = pytest.mark.usefixtures("unblended")
-
 EVENTS = streams.mixed(1200)
 
 
@@ -76,7 +74,7 @@ def test_a_commit_whose_reply_is_lost_counts_once(deployment, client, monkeypatc
 
     def losing(store, *command):
         reply = call(store, *command)
-        if command[7:8] == ("commit",) and not lost:
+        if command[9:10] == ("commit",) and not lost:
             lost.append(reply)
             raise ConnectionError("the reply was lost")
         return reply

@@ -16,10 +16,7 @@ from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported, import_file
 from stream_rec.events import Event
 from stream_rec.storage.kafka.producer import home
-from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
-
-pytestmark = pytest.mark.usefixtures("unblended")
 
 
 @pytest.fixture
@@ -52,13 +49,12 @@ def test_learners_share_the_users_and_all_learn_the_items(
     assert client.wait(client.apply(events[2000:]))
     expected = streams.in_process(events)
     for partition, shard in shards.items():
-        eventually(lambda shard=shard: streams.counts(shard.model) == streams.counts(expected))
+        eventually(lambda shard=shard: streams.counts(shard.core) == streams.counts(expected))
         own = {user for user in expected.users() if home(user, 4) == partition}
-        assert set(Recommender.of(shard.model).users()) == own
-        assert Recommender.of(shard.model).items(range(80)) == expected.items(range(80))
+        assert set(Recommender.of(shard.core).users()) == own
+        assert Recommender.of(shard.core).items(range(80)) == expected.items(range(80))
     eventually(lambda: client.status().events == 4000)
     assert client.status().learners == 4
-    assert client.history("u1") == expected.history("u1")
     streams.assert_readers_agree(deployment, events)
 
     best = client.recommend("u2")[0].item
@@ -66,24 +62,6 @@ def test_learners_share_the_users_and_all_learn_the_items(
     client.forget("u1")
     assert best not in [entry.item for entry in client.recommend("u2", 100)]
     assert client.history("u1") == []
-
-
-def test_a_learner_with_few_users_fits_puresvd_on_the_others_too(
-    deployment, connect, start_learner, shards
-):
-    client, users = connect(), {0: [], 1: []}
-    for user in range(200):
-        users[home(user, 2)].append(user)
-    for _ in range(2):
-        start_learner(partitions=2)
-    eventually(lambda: len(set(shards.values())) == 2)
-    client.apply([Event(user, f"theirs{item}") for user in users[0] for item in range(3)])
-    eventually(lambda: client.status().events == 3 * len(users[0]))
-    assert client.wait(client.apply([Event(user, item) for user in users[1] for item in range(40)]))
-    engine = shards[1].engine
-    vectors = engine.state.tables["puresvd.items"].rows["vector"]
-    assert vectors[engine.state.items.find("theirs0")].any()
-    assert sorted(Recommender.of(shards[1].model).users()) == users[1]
 
 
 def test_steps_that_were_told_before_a_crash_are_not_learned_twice(
@@ -110,11 +88,15 @@ def test_steps_that_expire_are_missed_only_if_the_items_lack_them(
     def expire():
         admin.delete_records({TopicPartition(deployment.steps_topic, 0): -1})
 
-    client, events, items = connect(), streams.mixed(400), store.keys.shard(0)
+    client, events = connect(), streams.mixed(400)
     catch_up(deployment, partitions=2)
+    items = streams.checkpoint(store, 0).keys
     client.apply(events[:200])
     catch_up(deployment)
-    older = [(key, 0, store.call("DUMP", key), "REPLACE") for key in (items.head, items.rows)]
+    older = [
+        (key, 0, store.call("DUMP", key), "REPLACE")
+        for key in (items.head, items.users, items.items)
+    ]
     streams.send_raw(deployment._replace(topic=deployment.steps_topic), [b"another state's"])
     expire()
     client.apply(events[200:])
@@ -183,12 +165,11 @@ def test_a_record_on_its_way_does_not_bring_an_erased_user_back(deployment, conn
     assert exported(deployment).users() == []
 
 
-def test_what_a_replaced_learner_wrote_is_mended(deployment, client, store):
-    client.learn_one("ann", "heat", 5)
-    client.recommend("ann")
+def test_what_a_replaced_learner_wrote_is_repaired(deployment, client, store):
+    assert client.wait(client.apply([Event("ann", "heat", 5)]))
     store.batch([("DEL", store.keys.seen("ann")), ("SADD", store.keys.seen("ann"), "stale")])
     store.call("SADD", store.keys.seen("erased"), "heat")
-    Checkpoint(store, 0).ask_redo([b"user:ann", b"user:erased"])
+    streams.checkpoint(store, 0).ask_redo([b"user:ann", b"user:erased"])
     eventually(lambda: not store.call("EXISTS", store.keys.seen("erased")))
     eventually(lambda: store.call("SMEMBERS", store.keys.seen("ann")) == {b"heat"})
 
@@ -206,7 +187,7 @@ def test_what_a_restarted_node_lost_is_published_again(
         keys, learner = store.keys, InThread(Learner(deployment, {}))
         assert client.wait(client.apply(events))
         names = [keys.hidden, keys.trending, keys.category("a")]
-        names += [key(user) for key in (keys.top, keys.seen, keys.profile) for user in ("u1", "u2")]
+        names += [key(user) for key in (keys.top, keys.seen) for user in ("u1", "u2")]
         older = [("RESTORE", key, 0, store.call("DUMP", key), "REPLACE") for key in names]
         assert client.wait(client.apply(lost))
         eventually(lambda: client.status().events == len(events + lost))
@@ -218,7 +199,7 @@ def test_what_a_restarted_node_lost_is_published_again(
         learner.stop()  # perhaps half way, and then the next one has to finish
         monkeypatch.setattr(repair, "SETTLING_SECONDS", 0)
         catch_up(deployment)
-        assert Checkpoint(store, 0).head().nodes == store.nodes()
+        assert streams.checkpoint(store, 0).head().nodes == store.nodes()
         streams.assert_readers_agree(deployment, events + lost)
         assert store.call("SISMEMBER", keys.hidden, 3)
         assert store.call("ZSCORE", keys.trending, 3) is None
@@ -229,8 +210,8 @@ def test_what_a_restarted_node_lost_is_published_again(
 def test_writes_settle_once_the_nodes_have_kept_them(client, store, monkeypatch):
     monkeypatch.setattr(repair, "SETTLING_SECONDS", 0)
     client.apply(streams.mixed(50))
-    eventually(lambda: Checkpoint(store, 0).head().settled == 50)
-    assert Checkpoint(store, 0).head().nodes == store.nodes() != 0
+    eventually(lambda: streams.checkpoint(store, 0).head().settled == 50)
+    assert streams.checkpoint(store, 0).head().nodes == store.nodes() != 0
 
 
 def test_one_learners_state_carries_over_to_several(deployment, connect, start_learner, tmp_path):

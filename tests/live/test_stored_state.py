@@ -14,48 +14,110 @@ from pathlib import Path
 import msgspec
 import pytest
 from live import streams
-from services import catch_up
+from services import catch_up, eventually
 
 from stream_rec import Client
-from stream_rec.consumers import blenders
+from stream_rec.consumers import upgrade
+from stream_rec.consumers.learner import Learner
+from stream_rec.consumers.transfer import exported
+from stream_rec.events import Event
+from stream_rec.replay.generate import Shape, generate
 from stream_rec.storage.deployment import Deployment
-from stream_rec.storage.redis import meta, training
+from stream_rec.storage.redis import meta
 from stream_rec.storage.redis.connection import Store
 
 FOLDER = Path(__file__).parent / "stored"
-EVENTS = streams.mixed(260, users=12, items=25)
-STORED = 200  # of the events; the rest follow in the test
+EVENTS = streams.mixed(200, users=12, items=25)
 
 
-@pytest.mark.parametrize("version", range(1, meta.FORMAT + 1))
-def test_a_stored_state_is_read_and_learns_on(deployment, store, connect, version):
+def load_fixture(deployment, store, version):
+    """Returns the ratings, views and catalogue that the release itself gave for it."""
     stored = lzma.decompress((FOLDER / f"redis-{version}.msgpack.xz").read_bytes())
     for write, name, *arguments in msgspec.msgpack.decode(stored):
         store.call(write, f"{deployment.prefix}:{name}", *arguments)
     here = json.loads(store.call("GET", store.keys.meta)) | {"topic": deployment.topic}
     store.call("SET", store.keys.meta, json.dumps(here))
+    return json.loads((FOLDER / f"redis-{version}.json").read_text())
 
-    client = connect()
-    assert client.history("u1") == streams.in_process(EVENTS[:STORED]).history("u1")
+
+def record(rec):
+    return {
+        "histories": {
+            user: sorted(map(repr, map(tuple, rec.history(user)))) for user in rec.users()
+        },
+        "items": [[item.title, [*item.categories], item.hidden] for item in rec.items(range(25))],
+    }
+
+
+@pytest.mark.parametrize("version", range(1, meta.FORMAT + 1))
+def test_a_stored_state_is_read_and_learns_on(deployment, store, connect, version):
+    expected, client = load_fixture(deployment, store, version), connect()
+    assert record(client) == record(exported(deployment)) == expected
     assert client.recommend("u1") and client.similar(0)
-    assert (client.status().events, client.status().blender) == (STORED, 1)
-    client.apply(EVENTS[STORED:])
+
+    client.learn_one("newcomer", 1, 5)
     catch_up(deployment, skip_gap=True)  # the topic that it had read is long gone
-    streams.assert_same_ratings(deployment, EVENTS)
-    streams.assert_readers_agree(deployment, EVENTS)
-    assert streams.exported(deployment).ranker.versions.current.version == 1
+    assert (meta.require(store).format, client.status().events) == (meta.FORMAT, len(EVENTS) + 1)
+    found = record(client)
+    assert len(found["histories"].pop("newcomer")) == 1 and found == expected
+    assert store.call("ZCARD", store.keys.top("u1")) and client.recommend("u1")
+    kinds = {name.partition(":")[0] for name in store.suffixes(f"{deployment.prefix}:")}
+    assert not kinds & {"shard", "profile", "terms", "examples", "blenders"}
+
+
+def test_an_interrupted_upgrade_leaves_the_old_state_whole(deployment, store, monkeypatch):
+    load_fixture(deployment, store, 1)
+    before = streams.commands_that_rebuild(deployment)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(meta, "replace", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        Learner(deployment, {}).prepare()
+    after = streams.commands_that_rebuild(deployment)
+    assert [command for command in after if not command[1].startswith("state:")] == before
+    stamp = Learner(deployment, {}).prepare().stamp
+    assert {name.partition(":")[0] for name in store.suffixes(store.keys.states)} == {stamp}
+
+
+def test_an_upgrade_remembers_the_erasures_in_the_topic(deployment, store, connect):
+    load_fixture(deployment, store, 1)
+    streams.send_raw(deployment, [Event("gone", type="forget"), Event("u1", type="forget")])
+    catch_up(deployment, skip_gap=True)
+    connect().learn_one("gone", 1, 5, 1_600_000_000)
+    catch_up(deployment)
+    assert connect().history("gone") == []
+
+
+def test_a_rebuild_changes_the_models_and_trains_a_blender(
+    deployment, connect, start_learner, store
+):
+    client, learner = connect(), start_learner(partitions=2, blend=False)
+    client.learn_many(stream := generate(Shape(events=3_000, users=100, items=150)))
+    users = list(dict.fromkeys(stream["user"].tolist()))[:10]
+    before = [client.history(user) for user in users]
+    with pytest.raises(ValueError, match="stop the learners"):
+        upgrade.rebuild_redis(deployment, {})
+    eventually(lambda: client.status().lag == 0)
+    learner.stop()
+    catch_up(deployment)
+
+    upgrade.rebuild_redis(deployment, {"blend": True, "models": ("item_neighbours", "funksvd")})
+    assert [client.history(user) for user in users] == before
+    assert client.status().blender and meta.require(store).settings.models[-1] == "funksvd"
+    best = client.recommend(users[0])[0].item
+    assert store.call("ZREVRANGE", store.keys.top(users[0]), 0, 0) == [str(best).encode()]
+    start_learner()
+    client.learn_one(users[0], best, 5)
+    assert len(client.history(users[0])) == len(before[0]) + 1
 
 
 def write_fixture():
     name = f"fixture-{uuid.uuid4().hex[:8]}"
     deployment = Deployment.of(topic=name, prefix=name)
     with Client(*deployment[:4]) as client, closing(Store(deployment)) as store:
-        client.apply(EVENTS[:STORED])
+        client.apply(EVENTS)
         catch_up(deployment)
-        fixed = streams.exported(deployment).ranker.versions.fixed
-        blenders.promote(store, training.BlenderLog(), fixed._replace(version=1), None)
-        store.call("LTRIM", store.keys.examples, -3, -1)
-    FOLDER.mkdir(exist_ok=True)
+        keys = streams.checkpoint(store, 0).keys
+        store.batch([("LTRIM", keys.examples, -3, -1), ("DEL", keys.feed)])
+        (FOLDER / f"redis-{meta.FORMAT}.json").write_text(json.dumps(record(client)) + "\n")
     packed = msgspec.msgpack.encode(streams.commands_that_rebuild(deployment))
     (FOLDER / f"redis-{meta.FORMAT}.msgpack.xz").write_bytes(lzma.compress(packed))
 

@@ -26,14 +26,14 @@ def _stocked(url):
 
 @pytest.fixture(scope="session")
 def folder_api(tmp_path_factory):
-    with serving_folder(tmp_path_factory.mktemp("data"), blend=False) as url, _stocked(url) as api:
+    with serving_folder(tmp_path_factory.mktemp("data")) as url, _stocked(url) as api:
         yield api
 
 
 @pytest.fixture(scope="module")
 def redis_api(new_deployment):
     deployment = new_deployment()
-    learner = Learner(deployment, {"blend": False}, None)
+    learner = Learner(deployment, {}, None)
     learner.prepare()
     running = services.InThread(learner)
     with serving_redis(deployment) as url, _stocked(url) as api:

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 
-import httpx
 import pytest
 from http_verbs import HttpVerbs, serving_folder
 from services import PATIENCE, eventually
@@ -15,10 +14,11 @@ from services import PATIENCE, eventually
 from stream_rec import Recommender
 from stream_rec.events import Event
 from stream_rec.replay.generate import Shape, generate
-from stream_rec.serve import upkeep
+from stream_rec.runtime import folder_store, meter
 from stream_rec.serve.command import serve
 from stream_rec.settings import FIELDS
 from stream_rec.storage import folder as folders
+from stream_rec.storage import model_file
 
 
 @contextmanager
@@ -42,15 +42,15 @@ def status(api):
 
 
 def test_acknowledged_events_survive_kill_9_and_count_once(start_server, tmp_path):
-    server, acknowledged = start_server("--data", tmp_path, "--blend", "false"), set()
+    server, acknowledged = start_server("--data", tmp_path), set()
     with pytest.raises(OSError, match="in use"):  # until the kill, which leaves no stale lock
         folders.Folder(tmp_path, None)
 
     def post(user):
-        with closing(HttpVerbs(server.api.http.base_url)) as api, suppress(httpx.TransportError):
+        with closing(HttpVerbs(server.api.http.base_url)) as api, suppress(ConnectionError):
             for item in count():
                 api.learn_one(user, item, 4)
-                acknowledged.add((user, str(item)))
+                acknowledged.add((user, item))
 
     with ThreadPoolExecutor() as threads:
         try:
@@ -111,7 +111,7 @@ def test_an_erasure_that_a_crash_interrupted_is_finished_by_the_next_server(tmp_
 
 
 def test_requests_are_answered_while_a_snapshot_is_written(tmp_path, monkeypatch):
-    saving, may_finish, save = threading.Event(), threading.Event(), Recommender.save
+    saving, may_finish, save = threading.Event(), threading.Event(), model_file.save
 
     def slow_save(model, path):
         if path.parent == tmp_path:
@@ -120,8 +120,8 @@ def test_requests_are_answered_while_a_snapshot_is_written(tmp_path, monkeypatch
         save(model, path)
 
     with served(tmp_path) as api:
-        monkeypatch.setattr(Recommender, "save", slow_save)
-        monkeypatch.setattr(upkeep, "SNAPSHOT_EVENTS", 1)
+        monkeypatch.setattr(model_file, "save", slow_save)
+        monkeypatch.setattr(folder_store, "SNAPSHOT_EVENTS", 1)
         api.learn_one("ann", "heat", 5)
         assert saving.wait(PATIENCE)
         api.learn_one("bo", "heat", 5)
@@ -136,9 +136,11 @@ def test_requests_are_answered_while_a_snapshot_is_written(tmp_path, monkeypatch
 
 def test_it_retrains_in_another_process_and_measures_recall(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)  # so that this process cannot train
+    monkeypatch.setattr(meter, "CHECKS_A_SECOND", 10**6)
     stream = generate(Shape(events=1_900, users=100, items=200))
     with served(tmp_path) as api:
-        api.learn_many(stream)
+        for at in range(0, 1_900, 10):  # a list is checked as it stood before the whole post
+            api.learn_many({name: column[at : at + 10] for name, column in stream.items()})
         found = eventually(lambda: (now := status(api))["blender"] and now["recall"] and now)
         assert found["blenders"][-1]["live"]
         assert found["recall"] > found["trending_recall"]

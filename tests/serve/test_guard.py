@@ -35,7 +35,7 @@ def test_another_sites_page_can_neither_post_nor_read(folder_api, user, headers)
     assert [answer.status_code for answer in answers] == [403] * 3
     assert not any("access-control-allow-origin" in answer.headers for answer in answers)
     folder_api.learn_one(user, 2)
-    assert [rated.item for rated in folder_api.history(user)] == ["2"]
+    assert [rated.item for rated in folder_api.history(user)] == [2]
 
 
 @pytest.mark.parametrize("host", ["localhost:8000", "LOCALHOST", "127.0.0.1", "[::1]:8000"])
@@ -89,6 +89,7 @@ def test_the_read_key_fetches_lists_and_changes_nothing(tmp_path, monkeypatch):
         assert http.get("/top").status_code == 401
         http.headers["authorization"] = "Bearer peek"
         refused = {call for call in calls if http.request(*call).status_code in (401, 403)}
-        assert refused == {call for call in calls if call[0] == "delete" or call[1] == "/events"}
+        private = ("/events", "/users")
+        assert refused == {call for call in calls if call[0] == "delete" or call[1] in private}
         assert http.delete("/users/top").status_code == 403
         assert http.post("/users/ann/rank", json={"items": [1]}).status_code == 200

@@ -1,21 +1,17 @@
 """Sending events to their partitions, and the tokens that say how far they reach."""
 
 import functools
-import re
 import time
 from collections.abc import Iterable
 from itertools import islice
 
 from kafka.partitioner import murmur2
 
-from stream_rec.events.checks import InvalidField
 from stream_rec.events.schema import Event, encode
 from stream_rec.storage.kafka.broker import Broker, Offsets
 
 ITEM_SHARD = 0  # takes the catalogue's events, and its owner stores the items' tables
 WINDOW = 5_000  # records; at most two windows are unconfirmed at a time
-
-_TOKEN = re.compile(r"(\d{1,5}-\d{1,19}\.){0,10000}", re.ASCII)
 
 
 def home(user: object, shards: int) -> int:
@@ -46,14 +42,3 @@ def _record(topic: str, event: Event, shards: int, now: int) -> tuple:
     """An event with no timestamp gets none here: the learner dates it, in the order of the log."""
     key = None if event.user is None else str(event.user).encode()
     return topic, encode(event), key, None, home(event.user, shards), now
-
-
-def token_of(offsets: Offsets) -> str:
-    return ".".join(f"{partition}-{offset}" for partition, offset in sorted(offsets.items()))
-
-
-def offsets_of(token: str) -> Offsets:
-    if not isinstance(token, str) or (token and not _TOKEN.fullmatch(token + ".")):
-        raise InvalidField("token", token, "must be one that a write returned")
-    pairs = (pair.split("-") for pair in token.split(".") if pair)
-    return {int(partition): int(offset) for partition, offset in pairs}

@@ -6,11 +6,11 @@ from itertools import groupby
 import msgspec
 from msgspec.structs import replace
 
-from stream_rec.runtime.status import Status, Window
-from stream_rec.runtime.tally import summarise
-from stream_rec.storage.redis import training
+from stream_rec.runtime.status import Status, Window, summarise
 from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
+from stream_rec.storage.redis.training import Training
 
 KEPT = 2_000  # windows, of all learners together
 
@@ -27,18 +27,20 @@ def windows(store: Store, latest: int = KEPT) -> list[Window]:
     return [_merged(list(same)) for _, same in groupby(found, lambda w: w.time)]
 
 
-def status(store: Store, shards: int, held: dict[int, range] | None) -> Status:
+def status(store: Store, meta: Meta | None, held: dict[int, range] | None) -> Status:
     """`held` holds each partition's offsets in Kafka, if Kafka answers."""
-    partitions = range(max(shards, len(held or ())))
-    positions = {p: found for p in partitions if (found := Checkpoint(store, p).head().position)}
-    owners = store.batch(("GET", store.keys.shard(partition).alive) for partition in partitions)
+    partitions = range(max(meta.shards if meta else 0, len(held or ())))
+    shards = [Checkpoint(store, meta, partition) for partition in partitions] if meta else []
+    positions = {each.partition: found for each in shards if (found := each.head().position)}
+    owners = store.batch(("GET", each.keys.alive) for each in shards)
     summary = Status(
         events=sum(position.events for position in positions.values()),
         refused=sum(position.refused for position in positions.values()),
         learners=len(set(owners) - {None}),
         partitions=len(partitions),
-        blenders=training.blender_log(store).kept,
+        blenders=Training(store, meta).summary().blenders if meta else [],
         windows=windows(store),
+        unlisted_kinds=[kind for at in positions.values() for kind in at.unlisted_kinds],
     )
     if held is not None:
         read = {p: positions[p].offset if p in positions else held[p].start for p in held}

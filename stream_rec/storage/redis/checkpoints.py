@@ -5,28 +5,28 @@ pieces, one small write commits them with the position, and then they are folded
 Before that write the staged rows do not count; after it, anyone can finish the folding.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
-from stream_rec.events.checks import Id
 from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis.connection import Command, Store
+from stream_rec.storage.redis.meta import Meta
 
 PIECE_ROWS = 250
 PIECE_BYTES = 192 * 1024  # a millisecond or two of the server, for which its readers wait
-SAMPLED_PAGES = 200  # at most: among the items' rows, users may be few and far between
 HOLD_MS = 5_000
 ALIVE_MS = 6_000
 DELETED = b""
-USER = b"user:"  # a user's rows are one field, named by their id; any other is `table:row`
 
 Rows = Iterable[tuple[bytes, bytes]]  # fields, each once, and their values
+Page = dict[bytes, bytes]
+Step = Sequence[Any]  # of checkpoint.lua: its name, and its arguments after the fence's
 
-_SCRIPT = files(__package__).joinpath("checkpoint.lua").read_text()
+_SCRIPT = files(__package__).joinpath("checkpoint.lua").read_bytes()
 
 
 class Fenced(ConnectionError):
@@ -36,7 +36,6 @@ class Fenced(ConnectionError):
 class Position(msgspec.Struct):
     """How far a partition's rows have come."""
 
-    stamp: str  # of the state that it belongs to
     topic_id: str
     offset: int
     events: int = 0
@@ -45,9 +44,11 @@ class Position(msgspec.Struct):
     sent: dict[int, int] = {}  # by home partition: our offset past the last record sent there
     received: dict[int, int] = {}  # the same, by source partition, for records sent here
     ahead: dict[int, float] = {}  # what the partition's `Clock` remembers
-    # The item shard's rows also hold the items' tables, which reflect this much:
+    # The item shard also holds the items' tables, which reflect this much:
     applied: dict[int, int] = {}  # of each partition
     next_step: int = 0  # of the steps topic
+    unlisted_kinds: list[str] = []  # for the status
+    feed: bytes = b""  # of the feed, as a cursor
 
 
 class Head(NamedTuple):
@@ -55,146 +56,130 @@ class Head(NamedTuple):
 
     version: int
     position: Position | None
-    marked: int  # events before this offset are in the seen sets,
-    listed: int  # before this one, in the lists,
+    unfolded: int  # 1 while some of this version's rows are still staged
+    marked: int  # events before this offset are in the users' rows,
+    listed: int  # before this one, in the stored lists,
     settled: int  # and before this one, durably so
     nodes: int  # on these nodes of a cluster
-
-
-class StoredUser(msgspec.Struct, array_like=True, gc=False):
-    row: int
-    offset: int  # of the checkpoint that last changed them
-    tables: list[bytes]
-
-
-encode_user = msgspec.msgpack.Encoder().encode
-decode_user = msgspec.msgpack.Decoder(StoredUser).decode
-
-
-def user_field(user: Id) -> bytes:
-    return USER + str(user).encode()
-
-
-def row_field(table: str, row: int) -> bytes:
-    return f"{table}:{row}".encode()
 
 
 class Checkpoint:
     """Anyone may read; `claim` makes this the only object that can write."""
 
-    def __init__(self, store: Store, partition: int) -> None:
-        self.partition, self._store, self._keys = partition, store, store.keys.shard(partition)
-        self._owner, self._version, self._round = "", 0, 0
+    def __init__(self, store: Store, meta: Meta, partition: int) -> None:
+        self.partition, self.keys = partition, store.keys.shard(meta, partition)
+        self._store, self.owner, self.version, self._round = store, "", 0, 0
 
     def head(self) -> Head:
-        version, position, *marks = self._store.call("HMGET", self._keys.head, *Head._fields)
+        version, position, *marks = self._store.call("HMGET", self.keys.head, *Head._fields)
         position = position and msgspec.msgpack.decode(position, type=Position)
         return Head(int(version or 0), position, *(int(mark or 0) for mark in marks))
 
-    def peek(self, fields: list[bytes]) -> list[bytes | None]:
-        pieces = (fields[at : at + PIECE_ROWS] for at in range(0, len(fields), PIECE_ROWS))
-        found = self._store.batch(self._step("peek", *piece) for piece in pieces)
-        return [value or None for value in chain.from_iterable(found)]
-
-    def read(self) -> tuple[Head, Iterator[dict[bytes, bytes]]]:
-        """The head, and its rows in pages. The owner is asked to hold back its next commit."""
+    def read(self) -> tuple[Head, Iterator[Page]]:
+        """The head, and all its rows in pages. The owner is asked to hold back its next commit."""
         self._store.call(*self._hold())
         head = self.head()
         self.fold()
         return head, self._pages(head.version)
 
-    def sample_users(self) -> Iterator[StoredUser]:
-        """Some or all. Unlike `read`, this holds up no commit, and may straddle one."""
-        cursor, only = 0, ("MATCH", USER + b"*", "COUNT", PIECE_ROWS)
-        for _ in range(SAMPLED_PAGES):
-            cursor, page = self._store.call("HSCAN", self._keys.rows, cursor, *only)
-            yield from map(decode_user, page.values())
-            if not cursor:
-                return
-
     def is_held(self) -> bool:
-        return bool(self._store.call("EXISTS", self._keys.hold))
-
-    def has_listed_items(self, offsets: Mapping[int, int]) -> bool:
-        found = self._store.call("HGETALL", self._keys.head)
-        return all(int(found.get(items_field(p).encode(), 0)) >= at for p, at in offsets.items())
+        return bool(self._store.call("EXISTS", self.keys.hold))
 
     def is_alive(self) -> bool:
-        return bool(self._store.call("EXISTS", self._keys.alive))
+        return bool(self._store.call("EXISTS", self.keys.alive))
+
+    def has_listed_items(self, offsets: Mapping[int, int]) -> bool:
+        found = self._store.call("HGETALL", self.keys.head)
+        listed = {p: int(found.get(items_field("listed", p).encode(), 0)) for p in offsets}
+        return all(listed[partition] >= offset for partition, offset in offsets.items())
 
     def claim(self, owner: str) -> None:
         self._store.call(*self._step("claim", owner))
-        self._owner, self._version, self._round = owner, self.head().version, 0
-
-    def clear(self) -> None:
-        self._store.call("UNLINK", *self._keys)
+        self.owner, self.version, self._round = owner, self.head().version, 0
 
     def save(self, rows: Rows, position: Position) -> None:
         count = 0
-        for piece in _pieces(rows):
-            self._fenced("stage", self._version, *piece)
+        for piece in pieces(rows):
+            self._fenced("stage", *piece)
             count += len(piece) // 2
-        self._fenced("commit", self._version, count, msgspec.msgpack.encode(position))
-        self._version += 1
+        self._fenced("commit", count, msgspec.msgpack.encode(position))
+        self.version += 1
         self.fold()
 
     def fold(self) -> None:
         while self._store.call(*self._step("fold", PIECE_ROWS, PIECE_BYTES)):
             pass
 
-    def report(self, offsets: Mapping[str, int], leaving: bool = False) -> None:
-        """Say that the owner lives, and how far the readers' keys have come."""
-        self._fenced("report", self._round, 1 if leaving else ALIVE_MS, *chain(*offsets.items()))
-        self._round += 1
+    def publish(self, steps: Iterable[Step], marks: Mapping[str, int], alive: bool = True) -> None:
+        """In one round trip: take the steps, set fields of the head, and give a sign of life."""
+        report = "report", ALIVE_MS if alive else 1, *chain(*marks.items())
+        commands = [
+            self._step(name, self.owner, round, *arguments)
+            for round, (name, *arguments) in enumerate([*steps, report], self._round)
+        ]
+        self._expect(all(self._store.batch(commands)))
+        self._round += len(commands)
+
+    def report(self, marks: Mapping[str, int], leaving: bool = False) -> None:
+        self.publish((), marks, alive=not leaving)
 
     def ask_redo(self, names: list[bytes]) -> None:
         """Have the owner publish these again: a learner that it replaced may have written them."""
-        self._store.call("SADD", self._keys.redo, *names)
+        self._store.call("SADD", self.keys.redo, *names)
 
     def take_redo(self) -> list[bytes]:
-        return self._store.call("SPOP", self._keys.redo, 10_000)
+        return self._store.call("SPOP", self.keys.redo, 10_000)
 
-    def _pages(self, version: int) -> Iterator[dict[bytes, bytes]]:
-        cursor = None
-        while cursor != 0:
-            scan = ("HSCAN", self._keys.rows, cursor or 0, "COUNT", 2 * PIECE_ROWS)
-            _, (cursor, page), now = self._store.batch(
-                [self._hold(), scan, ("HGET", self._keys.head, "version")]
-            )
+    def _pages(self, version: int) -> Iterator[Page]:
+        for page in chain(scan(self._store, self.keys.users), scan(self._store, self.keys.items)):
+            _, now = self._store.batch([self._hold(), ("HGET", self.keys.head, "version")])
             if int(now or 0) != version:
                 raise Fenced(f"partition {self.partition} changed while it was being read")
             yield page
-        self._store.call("DEL", self._keys.hold)
+        self._store.call("DEL", self.keys.hold)
 
     def _hold(self) -> Command:
         # Unlike SET, a script that begins by deleting is allowed in a Redis that is full.
         script = "redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], 1, 'PX', ARGV[1])"
-        return "EVAL", script, 1, self._keys.hold, HOLD_MS
+        return "EVAL", script, 1, self.keys.hold, HOLD_MS
 
     def _fenced(self, step: str, *arguments: Any) -> None:
-        if not self._store.call(*self._step(step, self._owner, *arguments)):
+        self._expect(self._store.call(*self._step(step, self.owner, self.version, *arguments)))
+
+    def _expect(self, accepted: bool) -> None:
+        if not accepted:
             raise Fenced(
                 f"another learner has taken partition {self.partition}, or Redis has lost writes"
             )
 
     def _step(self, *arguments: Any) -> Command:
-        return "EVAL", _SCRIPT, 4, *self._keys[:4], *arguments
+        return "EVAL", _SCRIPT, 6, *self.keys[:6], *arguments
 
 
-def published(store: Store, offsets: Mapping[int, int]) -> bool:
-    """Whether the users' and the items' lists reflect every event before these offsets."""
-    heads = {partition: store.keys.shard(partition).head for partition in (*offsets, ITEM_SHARD)}
-    users = [("HGET", heads[partition], "listed") for partition in offsets]
-    items = [("HGET", heads[ITEM_SHARD], items_field(partition)) for partition in offsets]
+def reflected(store: Store, meta: Meta, offsets: Mapping[int, int], stored_lists: bool) -> bool:
+    """Whether replicas can see every event before these offsets, or stored lists show them."""
+    mark = "listed" if stored_lists and meta.settings.stored_lists else "marked"
+    heads = {p: store.keys.shard(meta, p).head for p in (*offsets, ITEM_SHARD)}
+    users = [("HGET", heads[partition], mark) for partition in offsets]
+    items = [("HGET", heads[ITEM_SHARD], items_field(mark, partition)) for partition in offsets]
     reached = zip(store.batch(users + items), 2 * [*offsets.values()], strict=True)
     return all(int(found or 0) >= wanted for found, wanted in reached)
 
 
-def items_field(partition: int) -> str:
-    return f"items:{partition}"
+def items_field(mark: str, partition: int) -> str:
+    """In the item shard's head: the same mark, for the item side of a partition's events."""
+    return f"{mark}:{partition}"
 
 
-def _pieces(rows: Rows) -> Iterator[list[bytes]]:
+def scan(store: Store, key: str) -> Iterator[Page]:
+    cursor = None
+    while cursor != 0:
+        cursor, page = store.call("HSCAN", key, cursor or 0, "COUNT", 4 * PIECE_ROWS)
+        yield page
+
+
+def pieces(rows: Rows) -> Iterator[list[bytes]]:
+    """Fields and values in turn, in lists that are small enough for one command."""
     piece: list[bytes] = []
     size = 0
     for field, value in rows:

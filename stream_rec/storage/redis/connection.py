@@ -11,6 +11,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 from redis import exceptions as errors
@@ -19,7 +20,15 @@ from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.outages import AccessDenied
 from stream_rec.storage.redis.discovery import Discovery
 from stream_rec.storage.redis.keys import Keys
-from stream_rec.storage.redis.servers import TIMEOUT, Cluster, Command, NotSent, Server, only_reads
+from stream_rec.storage.redis.servers import (
+    PAGE,
+    TIMEOUT,
+    Cluster,
+    Command,
+    NotSent,
+    Server,
+    only_reads,
+)
 from stream_rec.storage.redis.url import RedisUrl
 
 _FAILURES = (errors.RedisError, errors.RedisClusterException)
@@ -41,11 +50,6 @@ class Store:
     def batch(self, commands: Iterable[Command]) -> list[Any]:
         """One round trip, but no transaction. Commands on one key run in order."""
         return self._run(listed) if (listed := list(commands)) else []
-
-    def get(self, *keys: str) -> list[bytes | None]:
-        if isinstance(self._opened.get(os.getpid()), Server):
-            return self.call("MGET", *keys)
-        return self.batch(("GET", key) for key in keys)
 
     def info(self, section: str) -> list[dict[str, Any]]:
         """A section of INFO from each server that takes writes; none without the right to it."""
@@ -76,6 +80,15 @@ class Store:
         with self._reaching() as redis:
             keys = set(redis.scan(f"{start}*"))
         return (key.decode().removeprefix(start) for key in sorted(keys))
+
+    def delete(self, keys: Iterable[str]) -> None:
+        remaining = iter(keys)
+        while self.batch(("UNLINK", key) for key in islice(remaining, PAGE)):
+            pass
+
+    def delete_all(self, start: str) -> None:
+        """Every key that begins with `start`."""
+        self.delete(start + rest for rest in self.suffixes(start))
 
     def close(self) -> None:
         if redis := self._opened.pop(os.getpid(), None):

@@ -1,8 +1,11 @@
 """The name of every key. docs/redis.md says what each holds."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_rec.events.checks import Id
+
+if TYPE_CHECKING:
+    from stream_rec.storage.redis.meta import Meta
 
 
 class ShardKeys(NamedTuple):
@@ -10,10 +13,14 @@ class ShardKeys(NamedTuple):
 
     head: str
     staged: str
-    rows: str
+    users: str
+    items: str
+    feed: str
     alive: str
     hold: str
     redo: str
+    training: str
+    examples: str
 
 
 class Keys:
@@ -26,11 +33,8 @@ class Keys:
         self.trending = f"{prefix}:trending"
         self.hidden = f"{prefix}:hidden"
         self.items = f"{prefix}:items"
-        self.items_version = f"{prefix}:items-version"
-        self.terms = f"{prefix}:terms"
         self.activity = f"{prefix}:activity"
-        self.examples = f"{prefix}:examples"
-        self.blenders = f"{prefix}:blenders"
+        self.states = f"{prefix}:state:"
 
     def top(self, user: Id) -> str:
         return f"{self.prefix}:top:{user}"
@@ -38,14 +42,16 @@ class Keys:
     def seen(self, user: Id) -> str:
         return f"{self.prefix}:seen:{user}"
 
-    def profile(self, user: Id) -> str:
-        return f"{self.prefix}:profile:{user}"
-
     def similar(self, item: Id) -> str:
         return f"{self.prefix}:similar:{item}"
 
     def category(self, name: str) -> str:
         return f"{self.prefix}:category:{name}"
 
-    def shard(self, partition: int) -> ShardKeys:
-        return ShardKeys(*(f"{self.prefix}:shard:{{{partition}}}:{k}" for k in ShardKeys._fields))
+    def shard(self, meta: "Meta", partition: int) -> ShardKeys:
+        """The keys carry the state's stamp, so a new state can be written beside the old one."""
+        start, names = f"{self.states}{meta.stamp}", [*ShardKeys._fields]
+        if meta.format == 1:  # which an upgrade reads: it had no stamp, and one hash of rows
+            start = f"{self.prefix}:shard"
+            names = ["rows" if name in ("users", "items") else name for name in names]
+        return ShardKeys(*(f"{start}:{{{partition}}}:{name}" for name in names))

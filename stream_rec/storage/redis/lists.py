@@ -1,34 +1,22 @@
-"""The readers' keys as the learner writes them. Each function returns Redis commands."""
+"""The stored lists, and the other keys for readers who have no replica. Writes are commands."""
 
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import msgspec
 
 from stream_rec.events.checks import Id
-from stream_rec.storage.redis.connection import Command
+from stream_rec.storage.redis.connection import Command, Store
 from stream_rec.storage.redis.keys import Keys
 
 LENGTH = 50  # of a stored list; a reader who wants more goes on into trending
-FRESH, STALE = b"=", b"!"  # a profile's first byte; STALE: it may hold items seen since
-UNKNOWN_USER, UNKNOWN_ITEM = "user", "item"  # fields among the terms
+PAGE = 5_000  # items in one read, so that it does not hold up other readers
 
 # One script, so that a reader never finds the list empty.
 _REPLACE = (
     "redis.call('DEL', KEYS[1]) local entries = cmsgpack.unpack(ARGV[1]) "
     "if #entries > 0 then redis.call('ZADD', KEYS[1], unpack(entries)) end"
 )
-
-
-class Profile(msgspec.Struct, array_like=True, gc=False):
-    """All that `Client` needs about a user, in one value."""
-
-    items: Sequence[Id] = ()
-    scores: Sequence[float] = ()
-    because: Sequence[tuple[Id, ...]] = ()
-    terms: bytes = b""  # float32; their dot product with an item's terms is a predicted rating
-    personal: bool = False
 
 
 class Listing(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -38,19 +26,31 @@ class Listing(msgspec.Struct, array_like=True, frozen=True, gc=False):
     hidden: bool = False
 
 
-def terms_field(item: Id) -> str:
-    return f"item:{item}"
+def stored_listings(store: Store, items: Sequence[Id]) -> list[Listing | None]:
+    pages = (items[at : at + PAGE] for at in range(0, len(items), PAGE))
+    stored = (value for page in pages for value in store.call("HMGET", store.keys.items, *page))
+    return [value and msgspec.json.decode(value, type=Listing) for value in stored]
 
 
-def put_top(keys: Keys, user: Id, profile: Profile) -> Iterator[Command]:
-    yield _replace(keys.top(user), profile.items, profile.scores)
-    yield "SET", keys.profile(user), FRESH + msgspec.json.encode(profile)
+def leaders(store: Store, chart: str, n: int) -> list[str]:
+    """The first `n` items of a sorted set; 0 for all."""
+    return [item.decode() for item in store.call("ZREVRANGE", chart, 0, n - 1)]
+
+
+def delete_all(store: Store) -> None:
+    keys = store.keys
+    store.delete([keys.trending, keys.hidden, keys.items])
+    for key in (keys.top, keys.seen, keys.similar, keys.category):
+        store.delete_all(key(""))
+
+
+def put_top(keys: Keys, user: Id, items: list[Id], scores: list[float]) -> Iterator[Command]:
+    yield _replace(keys.top(user), items, scores)
 
 
 def strike(keys: Keys, user: Id, items: list[Id]) -> Iterator[Command]:
-    """Take items off a list that there is no time to make anew."""
+    """Take items off a list, until there is time to make it anew."""
     yield "ZREM", keys.top(user), *items
-    yield "SETRANGE", keys.profile(user), 0, STALE
 
 
 def put_seen(keys: Keys, user: Id, items: list[Id], seen: bool) -> Iterator[Command]:
@@ -64,16 +64,12 @@ def replace_seen(keys: Keys, user: Id, items: list[Id]) -> Iterator[Command]:
 
 
 def erase(keys: Keys, user: Id) -> Iterator[Command]:
-    for key in (keys.profile(user), keys.top(user), keys.seen(user)):
+    for key in (keys.top(user), keys.seen(user)):
         yield "DEL", key
 
 
 def put_similar(keys: Keys, item: Id, items: list[Id], scores: list[float]) -> Iterator[Command]:
     yield _replace(keys.similar(item), items, scores)
-
-
-def put_terms(keys: Keys, terms: Mapping[str, bytes]) -> Iterator[Command]:
-    yield "HSET", keys.terms, *_flat(terms.items())
 
 
 def put_listing(keys: Keys, new: Listing, old: Listing | None) -> Iterator[Command]:
@@ -89,11 +85,6 @@ def put_listing(keys: Keys, new: Listing, old: Listing | None) -> Iterator[Comma
 
 def put_hidden(keys: Keys, item: Id, hidden: bool) -> Command:
     return "SADD" if hidden else "SREM", keys.hidden, item
-
-
-def expire_listings(keys: Keys) -> Iterator[Command]:
-    """Make every client drop the listings that it has cached."""
-    yield "SET", keys.items_version, uuid.uuid4().hex
 
 
 def put_trends(keys: Keys, trends: Iterable[tuple[Listing, float]]) -> Iterator[Command]:

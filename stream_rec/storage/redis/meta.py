@@ -1,11 +1,13 @@
-"""What the stored state is: written once, by the first learner or by `import`."""
+"""What the stored state is: written by the first learner, an import, an upgrade or a rebuild."""
+
+from typing import Any
 
 import msgspec
 
 from stream_rec.settings import Settings
 from stream_rec.storage.redis.connection import Store
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Meta(msgspec.Struct, frozen=True):
@@ -18,6 +20,14 @@ class Meta(msgspec.Struct, frozen=True):
     stamp: str  # marks this state's checkpoints and its records in the steps topic
     first_step: int  # where those records begin
     format: int = FORMAT
+    features: list[str] = []  # that its blenders and examples hold
+    examples: dict[str, str] = {}  # their layouts
+
+    def header(self) -> dict[str, Any]:
+        """As a model file of the same tables has it."""
+        shapes = {"tables": self.layouts, "features": self.features, "examples": self.examples}
+        settings = msgspec.to_builtins(self.settings)
+        return {"format": self.format, "settings": settings, "extras": {}} | shapes
 
 
 def read(store: Store) -> Meta | None:
@@ -48,3 +58,11 @@ def create(store: Store, meta: Meta) -> Meta:
     """Store `meta` unless another process was first, and return the one that stands."""
     store.call("SET", store.keys.meta, msgspec.json.encode(meta), "NX")
     return require(store)
+
+
+def replace(store: Store, old: Meta, new: Meta) -> bool:
+    """Switch to another state in one step, unless `old` is no longer the one that stands."""
+    script = """local stored = redis.call('GET', KEYS[1])
+    if not stored or cjson.decode(stored).stamp ~= ARGV[1] then return 0 end
+    redis.call('SET', KEYS[1], ARGV[2]) return 1"""
+    return bool(store.call("EVAL", script, 1, store.keys.meta, old.stamp, msgspec.json.encode(new)))

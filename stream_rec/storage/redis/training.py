@@ -1,64 +1,73 @@
-"""What learners and the trainer pass each other: examples one way, blenders the other."""
+"""What learners and the trainer pass each other: examples one way, and trained models the other."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import msgspec
 
 from stream_rec.runtime.status import BlenderVersion
+from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.keys import ShardKeys
+from stream_rec.storage.redis.meta import Meta
 
 PIECE = 200  # examples in one command
-LOG = "log"
+REVISION = "trained"  # a field of the item shard's head, which replicas read with every request
 
-# Stores the log only if it is still the one that was read, and drops the blenders it lacks.
+# Replaces the parts only if they are still the revision that was read.
 _SWAP = """
-if (redis.call('HGET', KEYS[1], 'log') or '') ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], unpack(ARGV, 3))
-for _, version in ipairs(cjson.decode(ARGV[2])) do redis.call('HDEL', KEYS[1], version) end
+if (redis.call('HGET', KEYS[1], 'trained') or '0') ~= ARGV[1] then return 0 end
+redis.call('HINCRBY', KEYS[1], 'trained', 1)
+redis.call('UNLINK', KEYS[2])
+redis.call('HSET', KEYS[2], unpack(ARGV, 2))
 return 1"""
 
 
-class BlenderLog(msgspec.Struct, frozen=True):
-    kept: list[BlenderVersion] = []  # the last one is live
-    next_version: int = 1
+class Summary(msgspec.Struct):
+    """What is known of the training without loading a model."""
+
+    blenders: list[BlenderVersion] = []
+    due: int = 0  # the count of events at which the next training is due
 
 
-def add_examples(store: Store, examples: Sequence[bytes], window: int) -> None:
-    key = store.keys.examples
-    for at in range(0, len(examples), PIECE):
-        store.batch([("RPUSH", key, *examples[at : at + PIECE]), ("LTRIM", key, -window, -1)])
+class Training:
+    def __init__(self, store: Store, meta: Meta) -> None:
+        self._store = store
+        self._keys: ShardKeys = store.keys.shard(meta, ITEM_SHARD)
+
+    def add_examples(self, examples: Sequence[bytes], window: int) -> None:
+        key = self._keys.examples
+        for at in range(0, len(examples), PIECE):
+            piece = examples[at : at + PIECE]
+            self._store.batch([("RPUSH", key, *piece), ("LTRIM", key, -window, -1)])
+
+    def count_examples(self) -> int:
+        return self._store.call("LLEN", self._keys.examples)
+
+    def examples(self) -> list[bytes]:
+        return read_list(self._store, self._keys.examples)
+
+    def revision(self) -> int:
+        return int(self._store.call("HGET", self._keys.head, REVISION) or 0)
+
+    def summary(self) -> Summary:
+        stored = self._store.call("HGET", self._keys.training, "summary")
+        return msgspec.json.decode(stored, type=Summary) if stored else Summary()
+
+    def parts(self) -> dict[str, bytes]:
+        """Read the revision first: the parts are then of that revision or a later one."""
+        stored = self._store.call("HGETALL", self._keys.training)
+        return {name.decode(): value for name, value in stored.items()}
+
+    def replace(self, revision: int, parts: Mapping[str, bytes], summary: Summary) -> None:
+        fields = chain(("summary", msgspec.json.encode(summary)), *parts.items())
+        keys = self._keys.head, self._keys.training
+        if not self._store.call("EVAL", _SWAP, 2, *keys, revision, *fields):
+            raise ConnectionError("another trainer has changed the blenders meanwhile: try again")
 
 
-def count_examples(store: Store) -> tuple[int, bytes | None]:
-    """How many there are, and the latest."""
-    count, latest = store.batch(
-        [("LLEN", store.keys.examples), ("LINDEX", store.keys.examples, -1)]
-    )
-    return count, latest
-
-
-def examples(store: Store) -> list[bytes]:
+def read_list(store: Store, key: str) -> list[bytes]:
     found: list[bytes] = []
-    while piece := store.call("LRANGE", store.keys.examples, len(found), len(found) + PIECE - 1):
+    while piece := store.call("LRANGE", key, len(found), len(found) + PIECE - 1):
         found += piece
     return found
-
-
-def blender_log(store: Store) -> BlenderLog:
-    stored = store.call("HGET", store.keys.blenders, LOG)
-    return msgspec.json.decode(stored, type=BlenderLog) if stored else BlenderLog()
-
-
-def blender(store: Store, version: int) -> bytes:
-    return store.call("HGET", store.keys.blenders, version) or b""
-
-
-def swap_blenders(
-    store: Store, old: BlenderLog, new: BlenderLog, added: Mapping[int, bytes]
-) -> None:
-    dropped = {str(v.version) for v in old.kept} - {str(v.version) for v in new.kept}
-    expected = b"" if old == BlenderLog() else msgspec.json.encode(old)
-    fields = [LOG, msgspec.json.encode(new), *(part for pair in added.items() for part in pair)]
-    arguments = expected, msgspec.json.encode(dropped), *fields
-    if not store.call("EVAL", _SWAP, 1, store.keys.blenders, *arguments):
-        raise ConnectionError("another trainer has changed the blenders meanwhile: try again")

@@ -1,0 +1,122 @@
+"""All partitions of a state as one model in memory: reading it, and writing it as a new state."""
+
+import logging
+import uuid
+from contextlib import closing
+
+import msgspec
+import numpy as np
+
+from stream_rec.ranking.examples import WINDOW
+from stream_rec.runtime.core import Core
+from stream_rec.runtime.trained import Trained
+from stream_rec.storage.kafka.broker import Broker, Offsets
+from stream_rec.storage.redis import lists
+from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
+from stream_rec.storage.redis.connection import Store
+from stream_rec.storage.redis.meta import Meta
+from stream_rec.storage.redis.training import Training
+
+from . import saving
+from .exchange import Exchange
+from .live import LiveRows
+from .publisher import Publisher
+from .shard import Changes, Shard
+
+ATTEMPTS = 10  # at reading a partition between two of its commits
+
+log = logging.getLogger(__name__)
+
+
+class Progress(msgspec.Struct):
+    """Where in Kafka a model stands."""
+
+    shards: int
+    lineage: str
+    positions: dict[int, Position]
+    applied: Offsets
+
+    @property
+    def is_settled(self) -> bool:
+        """No event is half learned, or on its way to another partition."""
+        positions = self.positions
+        return all(
+            (source >= self.shards or self.applied.get(source, 0) == position.offset)
+            and all(positions[to].received.get(source) == at for to, at in position.sent.items())
+            for source, position in positions.items()
+        )
+
+
+def checkpoints_of(store: Store, meta: Meta) -> dict[int, Checkpoint]:
+    """The users' partitions, and those that the topic has gained since."""
+    count = meta.shards
+    while Checkpoint(store, meta, count).head().position:
+        count += 1
+    return {partition: Checkpoint(store, meta, partition) for partition in range(count)}
+
+
+def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
+    for _ in range(ATTEMPTS):
+        with closing(Exchange(broker, meta)) as exchange:
+            try:
+                shard = saving.restore(store, meta, checkpoints_of(store, meta), exchange, "").shard
+            except Fenced as error:
+                log.info("reading again: %s", error)
+                continue
+        Trained(shard.core, Training(store, meta)).pick_up()
+        shard.engine.fits_inline = True
+        return shard.core, Progress(meta.shards, meta.lineage, shard.positions, shard.applied)
+    raise ConnectionError("the state keeps changing while it is read: try again")
+
+
+def write(
+    store: Store, broker: Broker, core: Core, progress: Progress, listed: bool = False
+) -> Meta:
+    """Write a state that counts once the caller stores its meta. Stored lists are written too,
+    unless they are `listed` already."""
+    meta, state = saving.new_meta(broker, core, progress.shards, progress.lineage), core.state
+    own = {partition: Checkpoint(store, meta, partition) for partition in progress.positions}
+    for partition, checkpoint in own.items():
+        checkpoint.claim(uuid.uuid4().hex)
+        progress.positions[partition].feed = b""
+    state.track_changes()
+    for table in state.tables.values():
+        table.mark(np.arange(state.count(table.owner)))
+    with closing(Exchange(broker, meta)) as exchange:
+        exchange.offset = meta.first_step
+        shard = Shard(core, progress.positions, progress.applied, exchange)
+        commit(shard, meta, own)
+    training = Training(store, meta)
+    training.add_examples([example.tobytes() for example in core.examples.latest()], WINDOW)
+    Trained(core, training).publish()
+    if meta.settings.stored_lists:
+        _write_lists(Publisher(shard, store, own, meta.shards), core, listed)
+    for checkpoint in own.values():
+        checkpoint.report({}, leaving=True)
+    return meta
+
+
+def commit(shard: Shard, meta: Meta, own: dict[int, Checkpoint]) -> None:
+    """A checkpoint by someone who has claimed every partition, and learns nothing."""
+    live = LiveRows(shard, meta, own)
+    live.write(shard.take_changes())
+    live.checkpoint_began()
+    for partition, (rows, position) in saving.changed_rows(shard, meta, own).items():
+        own[partition].save(rows, position)
+    live.checkpoint_stored()
+
+
+def delete_other_states(store: Store, meta: Meta) -> None:
+    """The one that `meta` has replaced, and what an interrupted upgrade or import has left."""
+    start = store.keys.states
+    store.delete(start + rest for rest in store.suffixes(start) if not rest.startswith(meta.stamp))
+    if not meta.settings.stored_lists:
+        lists.delete_all(store)
+
+
+def _write_lists(publisher: Publisher, core: Core, listed: bool) -> None:
+    if not listed:
+        publisher.request(range(core.state.users.count), range(core.state.items.count))
+    publisher.note(Changes())
+    while publisher.has_pending:
+        publisher.work(busy=False, may_spare=False)
