@@ -89,10 +89,10 @@ def _short(name: str) -> str:
 
 def _svg(chart: leather.Chart, label: str, width: int, height: int) -> Markup:
     """With room for the labels that reach past the plot."""
-    box = f"-4 -14 {width} {height}"
+    box = f"-10 -14 {width} {height}"
     names = {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": label}
     root = ElementTree.Element("svg", names, viewBox=box)
-    root.append(chart.to_svg_group(width - 16, height - 20))
+    root.append(chart.to_svg_group(width - 20, height - 20))
     x_ticks = root.findall(".//g[@class='axis bottom']/g/text")
     max(x_ticks, key=lambda tick: float(tick.attrib["x"])).set("text-anchor", "end")
     for element in root.iter():  # the library writes coordinates with 28 digits

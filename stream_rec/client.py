@@ -96,6 +96,12 @@ class Client(Verbs):
     def items(self, items: Iterable[Id]) -> list[Item]:
         return self._ask(lambda reads: reads.items(items))
 
+    def search(self, text: str, n: int = 10) -> list[Id]:
+        return self._ask(lambda reads: reads.search(text, n))
+
+    def categories(self) -> dict[str, int]:
+        return self._ask(lambda reads: reads.categories())
+
     def results(self) -> Results:
         return self._ask(lambda reads: reads.results())
 

@@ -134,6 +134,14 @@ class Reads(ABC):
         """The catalogue's entry for each item, blank where there is none."""
 
     @abstractmethod
+    def search(self, text: str, n: int = 10) -> list[Id]:
+        """The item with this id, then those whose titles hold every word, shortest first."""
+
+    @abstractmethod
+    def categories(self) -> dict[str, int]:
+        """The 1,000 largest categories, largest first, each with its number of items."""
+
+    @abstractmethod
     def results(self) -> Results:
         """What came of the lists that were shown, by placement and variant."""
 

@@ -12,7 +12,7 @@ from stream_rec import charts
 
 from ..reader.summary import day
 from ..results import Band, Result
-from . import words
+from . import features, words
 from .page import render
 
 FEATURES_SHOWN = 12
@@ -39,7 +39,7 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
         rmse_chart=_rmse_chart(result),
         models=by_model.most_common(),
         features=Counter(result.importance).most_common(FEATURES_SHOWN),
-        meanings=words.feature_meanings(result),
+        meaning=features.meaning,
         version=version("stream-rec"),
     )
     Path(path).write_text(page, encoding="utf-8", errors="replace")

@@ -82,13 +82,3 @@ def left_out(result: Result) -> list[str]:
         f"Lists that were too short: {result.short_lists:,}.": result.short_lists,
     }
     return [note for note, applies in notes.items() if applies]
-
-
-def feature_meanings(result: Result) -> dict[str, str]:
-    """What the subject's models say of their features. One of your own may say nothing."""
-    models = getattr(getattr(result.model, "engine", None), "models", ())
-    return {
-        f"{model.name}.{feature}": meaning
-        for model in models
-        for feature, meaning in getattr(model, "meanings", {}).items()
-    }

@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from stream_rec.client import Client
 from stream_rec.commands.options import Json
 from stream_rec.commands.queries import _printable, _source
 from stream_rec.results.figures import MEASURES, Measure, Placement, Results
@@ -19,11 +20,23 @@ def results(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
     ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(help="Ask a server in place of Redis, such as http://localhost:8000."),
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            envvar=["STREAM_REC_READ_KEY", "STREAM_REC_API_KEY"], help="That server's key."
+        ),
+    ] = None,
     by_day: Annotated[bool, typer.Option("--by-day", help="Add each day's counts.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show lists shown, clicks, purchases and worth, by placement and variant, with each lift."""
-    found = _source(model).results()
+    if model and url:
+        raise ValueError("give --model or --url, not both")
+    found = (Client(url=url, key=key) if url else _source(model)).results()
     if as_json:
         print(msgspec.json.encode(found).decode())
     else:

@@ -57,6 +57,10 @@ def _text(longest: int, shortest: int = 0) -> Any:
     return Annotated[str, Meta(min_length=shortest, max_length=longest)]
 
 
+def _about(form: Any, meaning: str) -> Any:
+    return Annotated[form, Meta(description=meaning)]
+
+
 _NAME = _text(limits.ID_LENGTH, 1)
 ID = _NAME | int
 _PLAIN_ID = _NAME | Annotated[int, Meta(ge=-(2**62), le=2**62)]
@@ -70,26 +74,27 @@ TYPES = {
     "unrate": Type("Takes a rating back.", ("user", "item"), ("timestamp",)),
     "forget": Type("Erases a user's events up to its time.", ("user",), ("timestamp",)),
     "item": Type(
-        "Describes an item.",
+        "Describes an item. Fields that are left out stay as they are.",
         ("item",),
         ("title", "categories", "hidden", "description", "attributes", "expires"),
     ),
     "shown": Type("A list was put before a user.", ("user", "placement"), ("variant", "timestamp")),
 }
 FIELDS = {
-    "user": Field(lambda value, *_: checks.check_id("user", value), ID, _PLAIN_ID),
-    "item": Field(lambda value, *_: checks.check_id("item", value), ID, _PLAIN_ID),
-    "rating": Field(lambda value, scale, _: checks.check_rating(value, scale), float),
+    "user": Field(lambda value, *_: checks.check_id("user", value), _about(ID, "Who."), _PLAIN_ID),
+    "item": Field(lambda value, *_: checks.check_id("item", value), _about(ID, "What."), _PLAIN_ID),
+    "rating": Field(
+        lambda value, scale, _: checks.check_rating(value, scale),
+        _about(float, "Within the setting `scale`: 0 to 5, unless `GET /status` says otherwise."),
+    ),
     "timestamp": Field(
         lambda value, _, now: checks.check_time(value, now),
-        Annotated[
-            float | str, Meta(description="Unix time (seconds to nanoseconds), or ISO 8601.")
-        ],
+        _about(float | str, "Unix time (seconds to nanoseconds), or ISO 8601. By default, now."),
         Annotated[float, Meta(ge=0)],
     ),
     "kind": Field(
         lambda value, *_: checks.check_kind(value),
-        Annotated[str, Meta(description=f"{', '.join(WORTH)}, or a name of your own.")],
+        _about(str, f"{', '.join(WORTH)}, or a name of your own."),
         Annotated[str, Meta(pattern=rf"^[ -~]{{1,{limits.KIND_BYTES}}}\Z")],
     ),
     "title": Field(
@@ -100,24 +105,35 @@ FIELDS = {
         lambda value, *_: checks.check_categories(value),
         Annotated[list[_NAME], Meta(max_length=limits.CATEGORIES)],  # type: ignore[valid-type]
     ),
-    "hidden": Field(lambda value, *_: checks.check_flag("hidden", value), bool),
+    "hidden": Field(
+        lambda value, *_: checks.check_flag("hidden", value),
+        _about(bool, "True keeps it off every list."),
+    ),
     "description": Field(
         lambda value, *_: checks.check_text("description", value, limits.DESCRIPTION_LENGTH),
         _text(limits.DESCRIPTION_LENGTH),
     ),
     "attributes": Field(
         lambda value, *_: attributes.check_attributes(value),
-        Annotated[
+        _about(
             dict[str, str | bool | float | list[str] | None],
-            Meta(description="Those that are not named stay as they are, and null drops one."),
-        ],
+            "For `where`. Those that are not named stay as they are, and null drops one.",
+        ),
     ),
     "expires": Field(
         lambda value, *_: attributes.check_expiry(value),
-        Annotated[float | str, Meta(description='From then on it is in no list; or "never".')],
+        _about(float | str, 'From then on it is in no list; or "never".'),
     ),
-    "placement": Field(lambda value, *_: checks.check_category(value, "placement"), _NAME, _NAME),
-    "variant": Field(lambda value, *_: checks.check_category(value, "variant"), _NAME, _NAME),
+    "placement": Field(
+        lambda value, *_: checks.check_category(value, "placement"),
+        _about(_NAME, "Where the list was, such as `home`. An event that has one came from there."),
+        _NAME,
+    ),
+    "variant": Field(
+        lambda value, *_: checks.check_category(value, "variant"),
+        _about(_NAME, "Which recommender made the list. By default, the one that the user has."),
+        _NAME,
+    ),
 }
 
 encode = msgspec.json.Encoder().encode

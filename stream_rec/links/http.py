@@ -100,6 +100,14 @@ class HttpLink(Reads):
             found += self._call("GET", "/items", item=some)["items"]
         return [msgspec.convert([one[name] for name in Item._fields], Item) for one in found]
 
+    def search(self, text: str, n: int = 10) -> list[Id]:
+        text = checks.check_text("text", text, limits.ID_LENGTH)
+        return [one["item"] for one in self._call("GET", "/search", text=text, n=n)["items"]]
+
+    def categories(self) -> dict[str, int]:
+        found = self._call("GET", "/categories")["categories"]
+        return {one["category"]: one["items"] for one in found}
+
     def results(self) -> Results:
         return msgspec.convert(self._call("GET", "/results"), Results)
 

@@ -1,5 +1,6 @@
 """The verbs that read, by id. A `Recommender` and a replica both answer through this."""
 
+import heapq
 from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -7,11 +8,12 @@ from copy import deepcopy
 
 import numpy as np
 
-from stream_rec.events import checks
+from stream_rec.events import checks, limits
 from stream_rec.events.checks import Id
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.ranking.request import ListRequest
 from stream_rec.ranking.retrieval import Ranked
+from stream_rec.ranking.search import search
 from stream_rec.ranking.selection import Selection
 from stream_rec.results import figures
 from stream_rec.results.variants import CONTROL, variant_of
@@ -62,6 +64,16 @@ class Answers(Reads):
         with self._reading(None):
             found = [self.engine.catalogue[self._items.find(id)] for id in ids]
         return [item._replace(attributes=deepcopy(item.attributes)) for item in found]
+
+    def search(self, text: str, n: int = 10) -> list[Id]:
+        text, n = checks.check_text("text", text, limits.ID_LENGTH), checks.check_length(n)
+        with self._reading(None):
+            return [self._items.values[row] for row in search(self.engine, text, n)]
+
+    def categories(self) -> dict[str, int]:
+        with self._reading(None):
+            sizes = self.engine.catalogue.categories.items()
+            return dict(heapq.nsmallest(limits.LIST_LENGTH, sizes, lambda c: (-c[1], c[0])))
 
     def results(self) -> figures.Results:
         with self._reading(None):

@@ -6,7 +6,7 @@ from litestar import Litestar
 from litestar.datastructures import State
 
 from stream_rec.events import limits
-from stream_rec.serve import errors, monitoring, pages, routes
+from stream_rec.serve import browsing, charts, errors, monitoring, pages, routes
 from stream_rec.serve.backend import Backend
 from stream_rec.serve.guard import Guard
 
@@ -14,12 +14,12 @@ from stream_rec.serve.guard import Guard
 def create_app(backend: Backend, key: str | None = None) -> Guard:
     refusals: Counter[int] = Counter()
     app = Litestar(
-        [*routes.ROUTES, *monitoring.ROUTES, *pages.ROUTES],
+        [*routes.ROUTES, *browsing.ROUTES, *monitoring.ROUTES, *charts.ROUTES, *pages.ROUTES],
         exception_handlers=errors.HANDLERS,
         lifespan=[lambda _: backend.running()],
         logging_config=None,
         openapi_config=None,
         request_max_body_size=limits.BODY_BYTES,
-        state=State({"backend": backend, "refusals": refusals}),
+        state=State({"backend": backend, "refusals": refusals, "keyed": bool(key)}),
     )
     return Guard(app, key, refusals)

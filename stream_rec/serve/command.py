@@ -19,7 +19,7 @@ from stream_rec import settings
 from stream_rec.commands.options import with_settings
 from stream_rec.events import Event
 from stream_rec.serve.app import create_app
-from stream_rec.serve.guard import KEY_VARIABLE, Guard, is_loopback
+from stream_rec.serve.guard import KEY_VARIABLE, Guard, is_loopback, read_key
 from stream_rec.storage.deployment import Deployment
 
 if TYPE_CHECKING:  # the parent of several workers has no use for the engine and its compiler
@@ -145,6 +145,7 @@ def _key() -> str | None:
 
 def _listen(host: str, port: int) -> socket.socket:
     """Bound but not yet listening, so that a taken port is named before anything is loaded."""
+    read_key(_key())  # refuses a bad pair of keys before any worker starts
     if not (is_loopback(host) or _key()):
         raise ValueError(f"listening on {host!r} needs an API key: set {KEY_VARIABLE}")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

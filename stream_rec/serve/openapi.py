@@ -8,7 +8,7 @@ import msgspec
 from litestar import Litestar
 from litestar.openapi import OpenAPIConfig
 
-from stream_rec.serve import monitoring, routes
+from stream_rec.serve import browsing, monitoring, routes
 from stream_rec.serve.answers import Refusal
 from stream_rec.serve.guard import KEY_VARIABLE, PUBLIC
 
@@ -23,11 +23,11 @@ def document() -> dict[str, Any]:
     config = OpenAPIConfig(
         "stream-rec",
         version("stream-rec"),
-        description="Rating events in, fresh top-N lists out.",
+        description="Events in, fresh top-N lists out.",
         use_handler_docstrings=True,
         operation_id_creator=lambda handler, *_: handler.handler_name,
     )
-    handlers = [*routes.ROUTES, *monitoring.ROUTES]
+    handlers = [*routes.ROUTES, *browsing.ROUTES, *monitoring.ROUTES]
     extras = {handler.handler_name: handler.opt for handler in handlers}
     described = Litestar(handlers, openapi_config=config, logging_config=None)
     spec = described.openapi_schema.to_schema()

@@ -3,11 +3,11 @@
 from importlib.resources import files
 from typing import Any
 
-import jinja2
-from litestar import Response, get
+from litestar import Request, Response, get
 from litestar.exceptions import NotFoundException
 from litestar.params import FromPath
 
+from stream_rec.serve import reference
 from stream_rec.serve.guard import ASSETS
 from stream_rec.serve.openapi import document
 
@@ -18,7 +18,7 @@ POLICY = {
     "frame-ancestors 'none'",
     "referrer-policy": "same-origin",
 }
-_FILES = {file.name: file for file in files(__package__).iterdir()}
+_FILES = {file.name: file for file in files(__package__).joinpath("web").iterdir()}
 
 
 @get("/", include_in_schema=False)
@@ -27,9 +27,8 @@ async def dashboard() -> Response:
 
 
 @get("/docs", include_in_schema=False)
-async def reference() -> Response:
-    template = jinja2.Template(_FILES["reference.html"].read_text("utf-8"), autoescape=True)
-    page = template.render(document())
+async def docs(request: Request) -> Response:
+    page = reference.render(str(request.base_url), request.app.state["keyed"])
     return Response(page, media_type="text/html", headers=POLICY)
 
 
@@ -46,4 +45,4 @@ async def asset(name: FromPath[str]) -> Response:
     return Response(_FILES[name].read_bytes(), media_type=media_type)
 
 
-ROUTES = [dashboard, reference, openapi, asset]
+ROUTES = [dashboard, docs, openapi, asset]

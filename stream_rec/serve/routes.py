@@ -128,7 +128,7 @@ async def history(request: Request) -> answers.History:
     everything = await backend.ask(lambda reads: reads.history(user))
     shown = everything[::-1][given["skip"] :][: given["n"]]
     described = await backend.ask(lambda reads: reads.items(rated.item for rated in shown))
-    text = _id_form(request)
+    text = id_form(request)
     entries = [
         answers.Rated(text(rated.item), item.title, rated.rating, rated.timestamp, rated.kind)
         for rated, item in zip(shown, described, strict=True)
@@ -170,7 +170,7 @@ async def _list(request: Request, given: dict[str, Any], subject: str | None = N
         given[subject] = _path_id(request, subject, given)
     fresh = await is_fresh(backend, given)
     page = await backend.page(ListRequest(**given))
-    text = _id_form(request)
+    text = id_form(request)
     shown = [
         answers.Entry(text(item), score, title, list(map(text, because)))
         for (item, score, because), title in zip(page.entries, page.titles, strict=True)
@@ -195,7 +195,7 @@ async def is_fresh(backend: Backend, given: dict[str, Any]) -> bool:
     return not after or await backend.wait(after, timeout)
 
 
-def _id_form(request: Request) -> Callable[[Id], Any]:
+def id_form(request: Request) -> Callable[[Id], Any]:
     """Ids are text, unless a caller that can hold any integer asks for them as first given."""
     return (lambda id: id) if IDS_AS_GIVEN in request.scope["headers"] else str
 

@@ -138,3 +138,15 @@ def test_any_text_is_an_id_and_stays_as_it_is(rec):
     assert sorted(ids(rec.recommend("b:o"))) == sorted(set(odd) - {"007"})
     assert rec.recommend("{ann}/🎬") == []
     assert rec.items(["a/b"])[0].title == "<b>A & B</b>"
+
+
+def test_items_are_found_by_title_or_id_and_categories_are_counted(rec):
+    rec.set_item("a", "Große Blue Teapot", ["Tea", "Pots"])
+    rec.set_item("b", "Blue tea", ["Tea"])
+    rec.set_item("tea", "緑茶", ["Green"])
+    rec.set_item("tea", categories=[])
+    assert (rec.search("TEA blue"), rec.search("tea", 2)) == (["b", "a"], ["tea", "b"])
+    assert (rec.search("grosse"), rec.search("茶"), rec.search(" ")) == (["a"], ["tea"], [])
+    assert list(rec.categories().items()) == [("Tea", 2), ("Pots", 1)]
+    with pytest.raises(ValueError, match="text must be at most"):
+        rec.search("x" * 300)

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from stream_rec import Recommender
 from stream_rec.replay import replay, write_report
 from stream_rec.replay.generate import SHAPES, Shape, catalogue, generate
+from stream_rec.replay.report.features import meaning
 
 PLANTED = Shape(events=3_000, users=300, items=160, days=20)
 
@@ -81,6 +82,10 @@ def test_report_has_every_part_fetches_nothing_and_keeps_text_as_text(planted, t
     assert f"{planted.recall_liked:.3f}" in page and "Cold start" in page
 
 
+def test_every_feature_of_the_default_models_has_a_few_words(planted):
+    assert [name for name in planted.model.ranker.builder.names if not meaning(name)] == []
+
+
 def test_command_prints_one_json_object_and_saves_a_model_with_titles(folder):
     flags = ["--json", "-n", 5, "--limit", 400, "--liked-from", 3, "--set", "blend=false"]
     done = run("command:replay", folder, *flags, "--save", folder / "model")
@@ -142,11 +147,20 @@ def test_command_refuses_a_bad_output_before_it_starts(folder, path):
         run("command:replay", folder / "ratings.csv", "--report", folder / path)
 
 
-def test_demo_says_it_is_generated_and_shows_the_list_change(monkeypatch):
-    monkeypatch.setattr("stream_rec.replay.demo.SHAPE", replace(PLANTED, events=1_200, users=100))
-    shown = run("demo:demo").stdout
-    before, after = shown.split("five stars")
+def test_the_demo_shows_a_like_a_dislike_and_a_filter_and_serves_an_experiment(monkeypatch):
+    served = []
+    monkeypatch.setattr("stream_rec.serve.command.serve_model", lambda *given: served.extend(given))
+    shown = run("demo:demo", "--serve").stdout
     assert shown.startswith("Generated data")
-    lists = [re.findall(r"\d\. (The .*?)  ", part) for part in (before, after)]
-    assert len(lists[0]) == len(lists[1]) == 5 and lists[0] != lists[1]
-    assert "because of The" in after
+    parts = re.split(r"\b(?:LIKE|DISLIKE|FILTER):", shown)
+    lists = [re.findall(r"\d\. (The .*?) +(\S+) +\$(\d+)", part) for part in parts]
+    assert [len(films) for films in lists] == [5] * 4
+    first, liked, disliked, _ = (sum(film[1] == "Crime" for film in films) for films in lists)
+    assert first < liked > disliked
+    for hated in re.search(r"they like (.*) and (.*)\. ", parts[1]).groups():
+        assert f"because of {hated}" not in parts[2]
+    assert max(int(f[2]) for f in lists[3]) < 5 <= max(int(f[2]) for f in lists[2])
+    [experiment] = served[0].results().placements
+    assert "generated" in experiment.placement and experiment.warnings == []
+    assert experiment.variants[1].clicks.verdict == "better"
+    assert next(served[-1]).type == "shown"
