@@ -1,5 +1,6 @@
 """The blender that serves, the ones before it, and when the next is due."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping
 
@@ -73,6 +74,7 @@ class Versions:
             yield f"blenders/{number}", np.frombuffer(blender.to_bytes(), np.uint8)
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """A damaged blender is passed over, so that the one before it serves."""
         log = arrays["blenders/log"].tobytes()
         self.due, kept, self.retrains = msgspec.json.decode(
             log, type=tuple[int, int, list[Retrain]]
@@ -80,5 +82,9 @@ class Versions:
         if "blenders/dates" in arrays:
             dates = arrays["blenders/dates"].tobytes()
             self.trained_at = msgspec.json.decode(dates, type=dict[int, float])
-        stored = (arrays[f"blenders/{number}"].tobytes() for number in range(kept))
-        self.kept = [Blender.from_bytes(data, len(self.fixed.importance)) for data in stored]
+        self.kept = []
+        for stored in [arrays[f"blenders/{number}"].tobytes() for number in range(kept)]:
+            try:
+                self.kept.append(Blender.from_bytes(stored, len(self.fixed.importance)))
+            except ValueError as error:
+                logging.getLogger(__name__).warning("passing over a blender: %s", error)
