@@ -15,7 +15,7 @@ from typing import Any
 
 from stream_rec.runtime.core import Core
 from stream_rec.runtime.warming import load_kernels
-from stream_rec.settings import Settings
+from stream_rec.settings import Settings, from_environment
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.marker import Marker
@@ -82,19 +82,21 @@ class Learner:
         self._check_fit(stored)
         stored = upgrade.upgraded(store, broker, stored)
         load_kernels(stored.settings)
-        topic = broker.ensure_topic(stored.topic, stored.shards)
+        broker.ensure_topic(stored.topic, stored.shards)
         broker.ensure_topic(self._deployment.dead_topic)
         if skip_gap:
             offsets.skip_gap(store, broker, stored)
-        self._meta, self._marker = stored, origin.marker(store, stored, topic)
+        self._meta, self._marker = stored, origin.marker(store, stored)
         return stored
 
     def _begin(self, skip_gap: bool) -> Meta:
         store, broker, before = self._store, self._broker, self._meta
-        model = Core(before.settings if before else Settings.of(**self._chosen))
+        marker = Marker.read(broker)  # the topic's ratings are on the earlier state's scale
+        chosen = ({"scale": marker.scale} if marker else {}) | from_environment() | self._chosen
+        model = Core(before.settings if before else Settings.of(**chosen))
         topic = broker.ensure_topic(self._deployment.topic, self._partitions)
         if not skip_gap:
-            origin.require_whole_topic(store, broker, self._marker)
+            origin.require_whole_topic(store, broker, topic, self._marker)
         if before:
             log.warning("Redis no longer holds the state: rebuilding it from the topic")
         origin.note_start(store, topic)

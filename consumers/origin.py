@@ -11,12 +11,12 @@ from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
 
-def require_whole_topic(store: Store, broker: Broker, before: Marker | None) -> None:
+def require_whole_topic(store: Store, broker: Broker, topic: Topic, before: Marker | None) -> None:
     """Raise `ValueError` unless an empty prefix loses nothing by learning from the topic.
 
     `before` is the marker of the state that this process has been learning, if any.
     """
-    if loss := _loss(broker, before):
+    if loss := _loss(broker, topic, before):
         raise ValueError(
             f"Redis at {store.address} holds no state under {store.keys.prefix!r}, and the topic "
             f"{broker.deployment.topic} cannot rebuild it: {loss}. Check STREAM_REC_REDIS, restore "
@@ -37,16 +37,15 @@ def note_gap(store: Store) -> None:
 def note_import(store: Store, broker: Broker, meta: Meta, offsets: Offsets) -> None:
     """The marker is set at once, as Redis may be emptied before any learner has run."""
     note_gap(store)
-    broker.commit(Marker(meta.settings.scale, meta.shards, False).on(meta.topic, offsets))
+    broker.commit(Marker(meta.settings.scale, meta.shards).on(meta.topic, offsets))
 
 
-def marker(store: Store, meta: Meta, topic: Topic) -> Marker:
+def marker(store: Store, meta: Meta) -> Marker:
     began_on = store.call("GET", store.keys.replayable)
-    replayable = began_on is not None and topic.may_have_id(began_on.decode())
-    return Marker(meta.settings.scale, meta.shards, replayable)
+    return Marker(meta.settings.scale, meta.shards, began_on and began_on.decode())
 
 
-def _loss(broker: Broker, before: Marker | None) -> str | None:
+def _loss(broker: Broker, topic: Topic, before: Marker | None) -> str | None:
     held, committed = broker.held(broker.deployment.topic), broker.committed()
     for partition, offsets in held.items():
         if offsets.start:
@@ -56,9 +55,9 @@ def _loss(broker: Broker, before: Marker | None) -> str | None:
                 f"partition {partition} ends at offset {offsets.stop}, and {learned} were learned"
             )
     markers = [*map(Marker.of, committed.values()), *([before] if before else [])]
-    if not all(each and each.replayable for each in markers):
+    if not all(each and each.is_replayable(topic) for each in markers):
         return (
             f"the group {broker.deployment.group} has served a state that held more, or may have "
-            "(one from an import, from before a gap, or from release 0.1)"
+            "(one from an import, from before a gap or a new topic, or from release 0.1)"
         )
     return None

@@ -79,6 +79,27 @@ def test_an_imported_state_is_not_replaced_by_what_the_topic_has(
         empty_redis(store)
 
 
+def test_an_emptied_redis_is_rebuilt_on_its_scale_after_a_restart(deployment, connect, store):
+    catch_up(deployment, scale=(0.0, 10.0))
+    connect().learn_one("ann", "heat", 9)
+    empty_redis(store)
+    catch_up(deployment)
+    assert [rated.rating for rated in connect().history("ann")] == [9]
+
+
+def test_a_learner_stops_when_redis_and_the_topic_are_both_made_anew(
+    deployment, connect, admin, store
+):
+    connect().apply(EVENTS)
+    learner = Learner(deployment, {})
+    InThread(learner, until_idle=True).join()
+    admin.delete_topics([deployment.topic])
+    eventually(lambda: deployment.topic not in admin.list_topics())
+    empty_redis(store)
+    with pytest.raises(ValueError, match=WAYS_ON.format("")):
+        learner.prepare()
+
+
 def test_a_second_deployment_on_another_redis_is_refused_and_takes_no_user(
     new_deployment, impatient, own_redis
 ):

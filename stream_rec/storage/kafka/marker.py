@@ -7,13 +7,20 @@ import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_rec.events.checks import Scale
-from stream_rec.storage.kafka.broker import Offsets
+from stream_rec.storage.kafka.broker import Broker, Offsets, Topic
+from stream_rec.storage.kafka.producer import ITEM_SHARD
 
 
 class Marker(msgspec.Struct, frozen=True):
     scale: Scale
     shards: int
-    replayable: bool  # the state holds nothing but what it learned from the topic's start on
+    #: The id of the topic from whose start the state was learned, if it holds nothing else.
+    replayable_from: str | None = None
+
+    @classmethod
+    def read(cls, broker: Broker) -> "Marker | None":
+        committed = broker.committed().get(ITEM_SHARD)
+        return cls.of(committed) if committed else None
 
     @classmethod
     def of(cls, committed: OffsetAndMetadata) -> "Marker | None":
@@ -21,6 +28,9 @@ class Marker(msgspec.Struct, frozen=True):
             return msgspec.json.decode(committed.metadata or "", type=cls)
         except msgspec.DecodeError:
             return None
+
+    def is_replayable(self, topic: Topic) -> bool:
+        return self.replayable_from is not None and topic.may_have_id(self.replayable_from)
 
     def on(self, topic: str, offsets: Offsets) -> dict[TopicPartition, OffsetAndMetadata]:
         text = msgspec.json.encode(self).decode()

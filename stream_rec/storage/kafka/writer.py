@@ -9,7 +9,7 @@ from stream_rec.events import Event
 from stream_rec.settings import Settings
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.kafka.marker import Marker
-from stream_rec.storage.kafka.producer import ITEM_SHARD, produce
+from stream_rec.storage.kafka.producer import produce
 from stream_rec.storage.redis import meta
 from stream_rec.storage.redis.connection import Store
 
@@ -55,6 +55,5 @@ class Writer:
 
     def _ask_kafka(self) -> None:
         with suppress(ConnectionError):  # a writer needs no right to the group
-            committed = self._broker.committed().get(ITEM_SHARD)
-            if marker := committed and Marker.of(committed):
+            if marker := Marker.read(self._broker):
                 self._settings, self._shards = Settings.of(scale=marker.scale), marker.shards
