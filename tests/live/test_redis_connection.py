@@ -103,6 +103,15 @@ def test_a_sentinel_leads_to_its_master_by_name(start_redis):
             store.call("GET", "key")
 
 
+def test_a_sentinel_may_have_a_login_of_its_own(start_redis):
+    _, url = start_redis("--sentinel")
+    Redis.from_url(url).execute_command("ACL", "SETUSER", "default", ">own/#word")
+    with opened(f"{url}?sentinel_password=own/#word") as store:
+        assert store.call("INCR", "count") == 1
+    with opened(url) as store, pytest.raises(AccessDenied):
+        store.call("GET", "count")
+
+
 def test_logins_over_tls_work_and_a_refusal_names_no_password(start_redis):
     _, url = start_redis("--secure")
     as_typed = url.replace("%2F", "/").replace("%23", "#")
