@@ -38,7 +38,8 @@ def test_any_title_and_any_file_name_pass_through_a_windows_1252_pipe(tmp_path):
     rows = (f"u{at % 9},i{at % 10},5,{1_600_000_000 + at}\n" for at in range(40))
     events.write_text("user,item,rating,timestamp\n" + "".join(rows))
     items.write_text("item,title\n" + "".join(f"i{at},{TITLE}\n" for at in range(10)), "utf-8")
-    stream_rec("replay", events, "--items", items, "--save", model, "--report", report)
+    outputs = "--json", "--save", model, "--report", report
+    assert json.loads(stream_rec("replay", events, "--items", items, *outputs))["events"] == 40
     assert "caf" in report.read_text("utf-8")
 
     as_json = stream_rec("top", "ann", "--model", model, "--json")

@@ -1,5 +1,6 @@
 """A file of events, checked row by row and sorted by time."""
 
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,7 +31,7 @@ class RatingsFile:
 
     def __init__(self, source: sources.Source, scale: Scale | None, how: Reading) -> None:
         layout = Layout.of(how.columns)
-        self.name = Path(source).absolute().name
+        self.name = os.fsencode(Path(source).absolute().name).decode(errors="replace")
         self.catalogue = source if sources.has_catalogue(source) else None
         self._table = table = Table(source, sources.EVENTS, layout.find_header, how.encoding)
         with table.named_errors():

@@ -41,7 +41,7 @@ def test_failovers_under_a_running_learner_lose_and_double_nothing(deployment, c
             failover.join()
         eventually(lambda: is_learned(reader, token))
         assert reader.recommend("u1") == client.recommend("u1")
-        assert client.history("u1") == streams.in_process(EVENTS).history("u1")
+        assert reader.history("u1") == streams.in_process(EVENTS).history("u1")
     streams.assert_identical(deployment, EVENTS)
 
 
