@@ -42,6 +42,7 @@ def test_failovers_under_a_running_learner_lose_and_double_nothing(deployment, c
         eventually(lambda: is_learned(reader, token))
         assert reader.recommend("u1") == client.recommend("u1")
         assert reader.history("u1") == streams.in_process(EVENTS).history("u1")
+        assert set(reader.users()) == set(streams.in_process(EVENTS).users())
     streams.assert_identical(deployment, EVENTS)
 
 
