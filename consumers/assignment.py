@@ -95,6 +95,7 @@ class Assignment:
     def publish(self) -> None:
         """Readers must not be shown anything older than they have seen."""
         if not self._log.is_repeating:
+            self._log.keep_time()
             changes = self._shard.take_changes()
             self._live.write(changes)  # fenced, so a learner that was replaced stops here
             if self._publisher:
@@ -136,6 +137,7 @@ class Assignment:
         retrained = self._trained.pick_up()
         if self._publisher and not self._log.is_repeating:
             self._publisher.take_redo()
+            self._publisher.withdraw_expired()
             self._repairer.tend()
         if self._publisher and retrained:
             self._publisher.refresh()

@@ -83,7 +83,7 @@ class Committer:
         now = time.monotonic()
         pause = 0 if quiet > self._took else max(self._took / TIME_SHARE, BUSY_SECONDS)
         pause = LONGEST_SECONDS if behind else min(pause, LONGEST_SECONDS)
-        if self._progress() != self._committed:
+        if self._progress() != self._committed or self._shard.erased:
             due = now >= self._started + pause or self._live.feed_bytes > FEED_BYTES
             if due and not self._is_held():
                 self.start()

@@ -1,7 +1,7 @@
 """The steps topic, through which learners teach each other the item side of their events.
 
 It has one partition, so it also numbers the items: every learner gives rows to new ids in the
-order in which they are announced there.
+order in which they are announced there. Removals free rows, so they take effect in that order too.
 """
 
 import time
@@ -24,6 +24,10 @@ class Names(msgspec.Struct, tag=True, array_like=True):
     items: bytes  # a JSON list of ids, whose integers may be too long for MessagePack
 
 
+class Removals(msgspec.Struct, tag=True, array_like=True):
+    removal: bytes  # an `updates.Removal`, as JSON
+
+
 class Steps(msgspec.Struct, tag=True, array_like=True):
     """All that a partition's offsets from `start` up to `end` mean for the items."""
 
@@ -32,6 +36,10 @@ class Steps(msgspec.Struct, tag=True, array_like=True):
     end: int
     steps: bytes = b""
     change: bytes = b""  # or one `updates.Change`, as JSON
+    generation: int = 0  # of the item rows that the steps name
+
+
+Message = Names | Removals | Steps
 
 
 class Exchange:
@@ -60,18 +68,19 @@ class Exchange:
             bool(self._consumer) and (self._consumer.highwater(self._partition) or 0) > self.offset
         )
 
-    def announce(self, items: list[Id]) -> None:
-        for at in range(0, len(items), NAMES):
-            self.tell(Names(msgspec.json.encode(items[at : at + NAMES])))
+    def announce(self, messages: list[Message]) -> None:
+        """Send these at once, after all that has been told."""
+        for message in messages:
+            self.tell(message)
         records, self.outbox = self.outbox, []
         self._broker.confirm(self._broker.send(records))
 
-    def tell(self, message: Names | Steps) -> None:
+    def tell(self, message: Message) -> None:
         if self.shared:
             record = self._partition.topic, msgspec.msgpack.encode(message), self._stamp, None, 0
             self.outbox.append(record)
 
-    def receive(self, wait: bool = False) -> Iterator[Names | Steps]:
+    def receive(self, wait: bool = False) -> Iterator[Message]:
         """The next messages, own ones included. With `wait`, a record is known to be coming."""
         deadline, polled = time.monotonic() + PATIENCE, {}
         while self._consumer:
@@ -83,7 +92,7 @@ class Exchange:
                 raise ConnectionError(f"the topic {self._partition.topic} does not answer")
         for record in polled.get(self._partition, ()):
             if record.key == self._stamp:
-                yield msgspec.msgpack.decode(record.value, type=Names | Steps)
+                yield msgspec.msgpack.decode(record.value, type=Message)
             self.offset = record.offset + 1
 
     def announced(self, offset: int) -> Iterator[Id]:

@@ -24,12 +24,18 @@ class Lists:
         self._users, self._items = model.engine.state.users, model.engine.state.items
         self._seen = model.ranker.builder.seen
 
+    def is_listed(self, items: np.ndarray) -> np.ndarray:
+        """False for a row that has no id, and for one that only an unrate or a skip has named."""
+        dead = self._engine.turnover.items.rows["dead"]
+        return self._engine.catalogue.status.rows["listed"][items] & ~dead[items]
+
     def top(self, user: int) -> Iterator[Command]:
         top = self._ranker.top(self._engine.history.query(user), _SELECTION)
         return lists.put_top(self._keys, self._users.values[user], *self._named(top))
 
     def marks(self, events: np.ndarray) -> Iterator[Command]:
         """Bring the seen sets up to date, and take seen items off the lists."""
+        events = events[self.is_listed(events["item"])]
         users, items = np.ascontiguousarray(events["user"]), np.ascontiguousarray(events["item"])
         seen = have_seen(self._engine.history.cells.pool, users, items, self._seen)
         groups = 2 * users.astype(np.int64) + seen
@@ -50,7 +56,8 @@ class Lists:
         sizes = self._store.batch(("SCARD", self._keys.seen(id)) for id in ids)
         for user, id, size in zip(users, ids, sizes, strict=True):
             cells = self._engine.history.cells[user]
-            items = cells["item"][cells["flags"] & self._seen > 0]
+            items = np.unique(cells["item"][cells["flags"] & self._seen > 0])
+            items = items[self.is_listed(items)]
             if len(items) != size or user in dirty:
                 yield from lists.replace_seen(self._keys, id, self._ids(items))
 
@@ -66,17 +73,28 @@ class Lists:
             self._store.batch(c for pair in changed for c in lists.put_listing(self._keys, *pair))
         return [self._items.find(it.item) for it, was in changed if was and was.hidden != it.hidden]
 
+    def remove(self, items: list[Id]) -> None:
+        pairs = zip(items, lists.stored_listings(self._store, items), strict=True)
+        self._store.batch(c for pair in pairs for c in lists.remove_item(self._keys, *pair))
+
     def repair_charts(self) -> None:
         """Correct the hidden set, and take out of each chart the items that do not belong there."""
         keys, catalogue = self._keys, self._engine.catalogue
-        rows, hidden = np.arange(self._items.count), catalogue.status.rows["hidden"]
+        rows = np.arange(self._items.count)
+        hidden = catalogue.withdrawn(rows, self._ranker.clock())
         categories = self._store.suffixes(keys.category(""))
         charts = {keys.category(name): catalogue.members(name) for name in categories}
         for chart, members in (charts | {keys.trending: rows}).items():
             stored = lists.leaders(self._store, chart, 0)
             strays = set(stored).difference(map(str, self._ids(members[~hidden[members]])))
             self._store.batch(("ZREM", chart, item) for item in strays)
-        wanted = set(map(str, self._ids(rows[hidden[rows]])))
+        self.repair_hidden()
+
+    def repair_hidden(self) -> None:
+        """An item that has gone stays in the set for as long as it has a tombstone."""
+        keys, rows = self._keys, np.arange(self._items.count)
+        hidden = self._engine.catalogue.withdrawn(rows, self._ranker.clock()) & self.is_listed(rows)
+        wanted = {*map(str, self._ids(rows[hidden])), *self._engine.state.tombstones.rows}
         wrong = wanted ^ {item.decode() for item in self._store.call("SMEMBERS", keys.hidden)}
         self._store.batch(lists.put_hidden(keys, item, item in wanted) for item in wrong)
 
@@ -97,7 +115,9 @@ class Lists:
             scored |= rows
 
     def _listing(self, item: int) -> Listing:
-        return Listing(self._items.values[item], *self._engine.catalogue[item][:3])
+        catalogue = self._engine.catalogue
+        entry, withdrawn = catalogue[item], catalogue.withdrawn(item, self._ranker.clock())
+        return Listing(self._items.values[item], entry.title, entry.categories, bool(withdrawn))
 
     def _named(self, ranked: Ranked) -> tuple[list[Id], list[float]]:
         return self._ids(ranked.items), ranked.scores.astype(float).round(7).tolist()

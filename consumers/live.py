@@ -35,6 +35,7 @@ class LiveRows:
         self._saved_feed = b""
         self._trims: deque[tuple[float, int]] = deque()
         self._written: object = None
+        self._generations = [0, 0]  # of the stored checkpoint, and of the one that began last
         #: Of the feed's entries that no checkpoint holds yet.
         self.feed_bytes = 0
 
@@ -56,6 +57,7 @@ class LiveRows:
 
     def checkpoint_began(self) -> None:
         self._saving, self._tails, self.feed_bytes = self._tails, {}, 0
+        self._generations[1] = self._shard.engine.turnover.generation
         if keeper := self._shard.positions.get(ITEM_SHARD):
             self._saved_feed = keeper.feed
 
@@ -65,7 +67,7 @@ class LiveRows:
             stale[home(user, self._meta.shards)].append((users.field(LIVE, user), DELETED))
         for partition, rows in stale.items():
             self._checkpoints[partition].publish((("live", *piece) for piece in pieces(rows)), {})
-        self._saving = {}
+        self._saving, self._generations[0] = {}, self._generations[1]
         if self._saved_feed:
             self._trims.append((time.monotonic() + FEED_SECONDS, feed.number(self._saved_feed) + 1))
 
@@ -95,6 +97,7 @@ class LiveRows:
         history, item_rows = self._shard.engine.history, self._state.items.count
         is_new = self._state.users.dirty[rows]  # since the checkpoint, so it holds no base
         brief = (history.sizes(rows) >= LONG_HISTORY) & ~is_new
+        brief &= self._generations[0] == self._shard.engine.turnover.generation  # nor after a sweep
         events = np.concatenate(changes.events) if brief.any() and changes.events else None
         for at, user in enumerate(present):
             if brief[at] and events is not None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_rec.events.checks import Id
-from stream_rec.models.updates import Description
+from stream_rec.models.updates import Description, Removal
 from stream_rec.runtime.budget import Budget
 from stream_rec.state.tables import extended
 from stream_rec.state.vocabulary import UNKNOWN
@@ -66,6 +66,9 @@ class Publisher:
         self._dirty: set[int] = set()  # users whose seen sets may be wrong, whatever their size
         self._noted: object = None
         self._round = 0
+        self._catalogue, self._turnover = shard.engine.catalogue, shard.engine.turnover
+        self._revision, self._generation = self._catalogue.revision, self._turnover.generation
+        self._expired_until = 0.0
         #: Whether the stored lists have yet reflected any round.
         self.has_caught_up = False
 
@@ -83,7 +86,9 @@ class Publisher:
 
     def note(self, changes: Changes) -> None:
         """Write what cannot wait, and queue the lists that the changes have made stale."""
-        if (progress := self._shard.progress()) == self._noted and not changes.erased:
+        if (progress := self._shard.progress()) == self._noted and not (
+            changes.erased or changes.updates
+        ):
             return
         events = np.concatenate(changes.events) if changes.events else None
         acted = [] if events is None else list(dict.fromkeys(events["user"].tolist()))
@@ -92,8 +97,7 @@ class Publisher:
         self.request([*acted, *returned])
         self._active.extend(acted)
         self._request_items([each["step"] for each in changes.updates if type(each) is np.ndarray])
-        described = (each.event.item for each in changes.updates if type(each) is Description)
-        items = self._publish_catalogue(described)
+        items = self._note_catalogue(changes)
         self._round, self._noted = self._round + 1, progress
         self._marks.append(Mark(self._round, *progress))
         erasures = (lists.erase(self._store.keys, user) for user in changes.erased)
@@ -122,6 +126,13 @@ class Publisher:
             self._lists.publish_trends(self._listed(self._met))
             self._met, self._charted_at = set(), time.monotonic()
 
+    def withdraw_expired(self) -> None:
+        since, now = self._expired_until, self._shard.core.ranker.clock()
+        if self._catalogue.next_expiry(since) <= now:
+            expiries, self._expired_until = self._catalogue.expiries, now
+            rows = np.flatnonzero((since < expiries) & (expiries <= now)).tolist()
+            self._publish_catalogue(map(self._state.items.values.__getitem__, rows))
+
     def take_redo(self) -> None:
         """Take over what a learner before us has spoiled."""
         for checkpoint in self._checkpoints.values():
@@ -136,8 +147,28 @@ class Publisher:
             else:
                 self.request([row])
                 self._dirty.add(row)
+        items = list(items)
+        self._remove([item for item in items if self._state.items.find(item) == UNKNOWN])
         if self._publish_catalogue(items):
             self._lists.repair_charts()
+
+    def _note_catalogue(self, changes: Changes) -> list[int]:
+        """A change of attributes alone, such as a price, leaves the stored lists as they are."""
+        self._remove([id for each in changes.updates if type(each) is Removal for id in each.items])
+        if self._generation != self._turnover.generation and self._keeps_items:
+            self._generation = self._turnover.generation
+            self._lists.repair_hidden()
+        if self._revision == self._catalogue.revision:
+            return []
+        self._revision = self._catalogue.revision
+        described = (each.event.item for each in changes.updates if type(each) is Description)
+        return self._publish_catalogue(described)
+
+    def _remove(self, items: list[Id]) -> None:
+        if items:
+            self.refresh()
+            if self._keeps_items:
+                self._lists.remove(items)
 
     def _request_items(self, steps: list[np.ndarray]) -> None:
         self.refresh(REFRESHES * sum(map(len, steps)))
@@ -216,7 +247,8 @@ class Publisher:
         users = [*erased, *(self._state.users.values[entry] for entry in written if entry >= 0)]
         for user in set(users) - {None}:
             self._checkpoints[home(user, self._shards)].ask_redo([USER + str(user).encode()])
-        items = [self._state.items.values[~entry] for entry in written if entry < 0]
+        rows = self._listed(~entry for entry in written if entry < 0)
+        items = [self._state.items.values[row] for row in rows]
         if items and self._keeps_items:
             self._checkpoints[ITEM_SHARD].ask_redo([ITEM + str(item).encode() for item in items])
 
@@ -224,8 +256,8 @@ class Publisher:
         return self._shard.engine.popularity.items.rows["met"]
 
     def _listed(self, items: Iterable[int]) -> list[int]:
-        listed = self._shard.engine.catalogue.status.rows["listed"]
-        return [item for item in items if listed[item]]
+        rows = np.fromiter(items, np.int64)
+        return rows[self._lists.is_listed(rows)].tolist()
 
     def _everyone(self) -> range:
         return range(-self._state.items.count * self._keeps_items, self._state.users.count)

@@ -76,6 +76,7 @@ def restore(
     shard = Shard(core, positions, dict(of_items.applied), exchange)
     shard.changes.users = dict.fromkeys(ahead)  # the last owner's live rows are written again
     state.track_changes()
+    core.engine.turnover.catch_up(np.arange(state.users.count))
     if exchange.shared:
         _catch_up_items(store, meta, shard, of_items.next_step)
     else:

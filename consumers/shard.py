@@ -6,7 +6,7 @@ between are learned on the user side only.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -14,14 +14,23 @@ import numpy as np
 
 from stream_rec.events import Event
 from stream_rec.events.checks import Id
-from stream_rec.models.updates import TAUGHT, Change, NewItems, Update, in_log_order
+from stream_rec.models.updates import (
+    TAUGHT,
+    Change,
+    Description,
+    NewItems,
+    Removal,
+    Update,
+    in_log_order,
+)
 from stream_rec.runtime.core import Core
 from stream_rec.runtime.loop import Batch
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.kafka.broker import Offsets
+from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis.checkpoints import Position
 
-from .exchange import RECORD_BYTES, Exchange, Names, Steps
+from .exchange import NAMES, RECORD_BYTES, Exchange, Message, Names, Removals, Steps
 
 
 @dataclass
@@ -42,6 +51,7 @@ class Shard:
         self.positions, self.applied, self.exchange = positions, applied, exchange
         self.changes = Changes()
         self.erased: list[Id] = []  # since the last checkpoint
+        self._awaited: list[Message] = []  # announced, and not yet read back
 
     def progress(self) -> tuple[Offsets, Offsets]:
         """How far the user side has come, and the item side."""
@@ -53,21 +63,22 @@ class Shard:
 
     def learn(self, batch: Batch, backlog: int | None) -> None:
         partition, events, offsets, end, _ = batch
-        self._number_items(events)
-        repeated = bisect_left(offsets, self.applied.get(partition, 0))
-        updates: list[Update] = []
-        self.engine.updates, self.engine.recorded = updates, self.changes.events
-        erased: list[Id] = []
-        self.state.users.erased_ids = erased
-        self.core.apply(events[:repeated], None, [TAUGHT] * repeated)
-        self.core.apply(events[repeated:], backlog, offsets[repeated:])
-        self.changes.updates += (update.content for update in updates)
-        self._tell_updates(partition, updates if self.exchange.shared else [], end)
-        self.changes.users |= {event.user: None for event in events if event.user is not None}
-        self.erased += erased
-        self.changes.erased += erased
-        self.positions[partition].offset = end
-        self.positions[partition].events += len(events)
+        self.core.is_alone, edits = not self.exchange.shared, self.engine.turnover.edits
+        for part in [slice(0, len(events))] if self.core.is_alone else _removals_first(events):
+            stop = offsets[part.stop] if part.stop < len(events) else end
+            self._learn(partition, events[part], offsets[part], stop, backlog)
+        if self.exchange.shared and partition == ITEM_SHARD:
+            self._remove_everywhere(self.core.retention.after_edits(edits))
+
+    def tend(self, now: float) -> None:
+        """For one of several learners: free what is idle or has expired by this time."""
+        self.state.users.erased_ids = []
+        for change in self.core.retention.tend(now):
+            if not isinstance(change, Removal):
+                self._follow(change)
+            elif ITEM_SHARD in self.positions:
+                self._remove_everywhere([change])
+        self._note_erased()
 
     def listen(self, wait: bool = False) -> None:
         """Learn the item side of what the other learners have told."""
@@ -75,19 +86,67 @@ class Shard:
         for message in self.exchange.receive(wait):
             if isinstance(message, Names):
                 self._follow(NewItems(msgspec.json.decode(message.items)))
+            elif isinstance(message, Removals):
+                self._teach_heard(heard)
+                self._follow(msgspec.json.decode(message.removal, type=Removal))
             elif message.start <= self.applied.get(message.partition, 0) < message.end:
                 # Anything else is a repeat, or follows a lost record and will be told again.
                 self._hear(message, heard)
+            if message in self._awaited[:1]:
+                del self._awaited[0]
         self._teach_heard(heard)
 
-    def _number_items(self, events: Sequence[Event]) -> None:
+    def _learn(
+        self,
+        partition: int,
+        events: Sequence[Event],
+        offsets: Sequence[int],
+        end: int,
+        backlog: int | None,
+    ) -> None:
+        repeated = bisect_left(offsets, self.applied.get(partition, 0))
         if self.exchange.shared:
-            items = self.state.items
-            named = dict.fromkeys(event.item for event in events if event.item is not None)
-            if new := [item for item in named if items.find(item) == UNKNOWN]:
-                self.exchange.announce(new)
-                while UNKNOWN in map(items.find, new):
-                    self.listen(wait=True)
+            removed = [event.item for event in events[repeated:] if event.type == "remove"]
+            self._remove_everywhere([Removal(removed)])
+            self._number_items(events[:repeated], events[repeated:])
+        updates: list[Update] = []
+        self.engine.updates, self.engine.recorded = updates, self.changes.events
+        self.state.users.erased_ids = []
+        self.core.apply(events[:repeated], None, [TAUGHT] * repeated)
+        self.core.apply(events[repeated:], backlog, offsets[repeated:])
+        self.changes.updates += (update.content for update in updates)
+        self._tell_updates(partition, updates if self.exchange.shared else [], end)
+        self.changes.users |= {event.user: None for event in events if event.user is not None}
+        self._note_erased()
+        self.positions[partition].offset = end
+        self.positions[partition].events += len(events)
+
+    def _note_erased(self) -> None:
+        self.erased += self.state.users.erased_ids or ()
+        self.changes.erased += self.state.users.erased_ids or ()
+
+    def _number_items(self, repeated: Sequence[Event], news: Sequence[Event]) -> None:
+        """While the names are on their way, another item of these events may be removed."""
+        named = [event.item for event in repeated if event.user is not None]
+        named += [event.item for event in news if event.type != "remove"]
+        items = [item for item in dict.fromkeys(named) if item is not None]
+        while new := [item for item in items if not self._has_row(item)]:
+            self._agree([Names(msgspec.json.encode(some)) for some in _records_of(new)])
+
+    def _remove_everywhere(self, removals: Iterable[Removal]) -> None:
+        parts = (Removal(some, one.expired) for one in removals for some in _records_of(one.items))
+        self._agree([Removals(msgspec.json.encode(part)) for part in parts])
+
+    def _agree(self, messages: list[Message]) -> None:
+        """These take effect here as they do everywhere: when they are read back from the topic."""
+        if messages:
+            self.exchange.announce(messages)
+            self._awaited = messages
+            while self._awaited:
+                self.listen(wait=True)
+
+    def _has_row(self, item: Id) -> bool:
+        return self.state.items.find(item) != UNKNOWN
 
     def _tell_updates(self, partition: int, updates: list[Update], end: int) -> None:
         for offset, steps, change in in_log_order(updates):
@@ -105,17 +164,22 @@ class Shard:
 
     def _tell(self, partition: int, end: int, **news: bytes) -> None:
         if end > (start := self.applied.get(partition, 0)):
-            self.exchange.tell(Steps(partition, start, end, **news))
+            generation = self.engine.turnover.generation
+            self.exchange.tell(Steps(partition, start, end, generation=generation, **news))
             self.applied[partition] = end
 
     def _hear(self, message: Steps, heard: list[np.ndarray]) -> None:
         packed = np.frombuffer(message.steps, self.engine.wire)
         repeated = packed["step"]["offset"].searchsorted(self.applied.get(message.partition, 0))
         if repeated < len(packed):
-            heard.append(packed[repeated:].view(np.uint8))
+            steps = self.engine.turnover.current(packed[repeated:], message.generation)
+            heard.append(steps.view(np.uint8))
         if message.change:
             self._teach_heard(heard)
-            self._follow(msgspec.json.decode(message.change, type=Change))
+            change = msgspec.json.decode(message.change, type=Change)
+            # Only a name may give a row. A learner that was replaced may describe a removed item.
+            if type(change) is not Description or self._has_row(change.event.item):
+                self._follow(change)
         self.applied[message.partition] = message.end
 
     def _teach_heard(self, heard: list[np.ndarray]) -> None:
@@ -126,3 +190,19 @@ class Shard:
     def _follow(self, content: np.ndarray | Change) -> None:
         self.engine.follow(content)
         self.changes.updates.append(content)
+
+
+def _records_of(items: list[Id]) -> Iterator[list[Id]]:
+    return (items[at : at + NAMES] for at in range(0, len(items), NAMES))
+
+
+def _removals_first(events: Sequence[Event]) -> Iterator[slice]:
+    """Parts whose removals can be made first, since none follows its item's description."""
+    start, described = 0, set()
+    for at, event in enumerate(events):
+        if event.type == "item":
+            described.add(str(event.item))
+        elif event.type == "remove" and str(event.item) in described:
+            yield slice(start, at)
+            start, described = at, set()
+    yield slice(start, len(events))

@@ -30,6 +30,8 @@ class TopicLog:
         for partition in self._partitions:
             self._consumer.seek(partition, starts[partition.partition])
         self._active_at = 0.0
+        self._topic, self._clock = meta.topic, 0.0  # the stream's, at the latest look
+        self._ends: dict[int, range] = {}  # of the partitions at that look, until they are reached
         self.backlog = 0
         #: Dead letters and forwarded copies, for the caller to send.
         self.outbox = self._intake.outbox
@@ -62,6 +64,20 @@ class TopicLog:
             for each, end in ends.items()
             if end > self._shard.positions[each.partition].offset
         ]
+
+    def keep_time(self) -> None:
+        """Other learners may move the stream's clock far ahead of this one. So a user is idle by
+        that clock only once the records that were waiting at that moment have been learned."""
+        shard, retention = self._shard, self._shard.core.retention
+        if not (shard.exchange.shared and retention.keeps_time):
+            return
+        now = shard.engine.history.now
+        if not self._ends and now // retention.period > self._clock // retention.period:
+            self._clock, self._ends = now, self._broker.held(self._topic)
+        ends = self._ends
+        if ends and all(at.offset >= ends[p].stop for p, at in shard.positions.items()):
+            shard.tend(self._clock)
+            self._ends = {}
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=1000)

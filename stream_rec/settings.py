@@ -58,6 +58,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     control: Annotated[
         float, Meta(ge=0, le=1, description="Share of users who get trending, to compare with.")
     ] = 0.0
+    forget_after: Annotated[
+        float, Meta(ge=0, le=1e6, description="Days without an event that erase a user; 0: never.")
+    ] = 0.0
 
     @classmethod
     def of(cls, **chosen: Any) -> "Settings":

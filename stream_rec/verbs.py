@@ -214,5 +214,9 @@ class Verbs(Reads):
         """Describe items from the column item, and any that `set_item` has as arguments."""
         self._write(frames.item_events(frame))
 
+    def remove_item(self, item: Id) -> None:
+        """Delete an item, from histories too. Only a new description brings it back."""
+        self._write([Event(item=item, type="remove")])
+
     def _write(self, events: Iterable[Event]) -> None:
         self.apply([checked(event, self.settings.scale) for event in events])

@@ -1,10 +1,14 @@
 """Small streams for tests, and ways to compare what was learned from them."""
 
+import random
+
 import numpy as np
 
+from stream_rec.events import Event
 from stream_rec.storage import model_file
 
 NOW = 1_700_000_000
+LIVE = 30  # of `passing_items`
 
 
 def frame(rows, start=NOW):
@@ -41,6 +45,19 @@ def mixed(count, users=12, items=40, seed=0):
             strict=True,
         )
     )
+
+
+def passing_items(start, stop, how):
+    """An item a minute, which lives for LIVE minutes and has three events in each of them."""
+    for number in range(start, stop):
+        rng, now = random.Random(number), NOW + 60 * number
+        expires = now + 60 * LIVE if how == "expires" else None
+        yield Event(item=number, type="item", title=f"news {number % 7} {number}", expires=expires)
+        for second in range(3):
+            item, rating = max(number - rng.randrange(LIVE), 0), rng.choice([None, 1, 5])
+            yield Event(f"u{rng.randrange(12)}", item, rating, now + second)
+        if how == "remove" and number >= LIVE:
+            yield Event(item=number - LIVE, type="remove")
 
 
 def columns(rows):

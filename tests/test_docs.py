@@ -22,8 +22,9 @@ def test_first_python_example_runs(page, tmp_path, monkeypatch):
     assert names["rec"].recommend("ann")[0].item == "alien"
 
 
-def test_erasure_example_holds():
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/erasure.md").read_text(), re.S)[1], {})
+@pytest.mark.parametrize("page", ["erasure", "lists", "catalogue"])
+def test_example_with_assertions_holds(page):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)[1], {})
 
 
 def test_docstring_example_holds():

@@ -78,6 +78,7 @@ TYPES = {
         ("item",),
         ("title", "categories", "hidden", "description", "attributes", "expires"),
     ),
+    "remove": Type("Deletes an item.", ("item",)),
     "shown": Type("A list was put before a user.", ("user", "placement"), ("variant", "timestamp")),
 }
 FIELDS = {

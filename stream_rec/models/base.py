@@ -109,6 +109,10 @@ class Model(ABC):
     def item_described(self, item: int) -> None:  # noqa: B027
         """The catalogue's entry for this item has changed."""
 
+    def items_freed(self, freed: np.ndarray) -> None:  # noqa: B027
+        """The item rows that are true here will get new ids: take them out of every table that
+        names them. Their own rows are cleared after."""
+
 
 @inner
 def novelty(gap: float, seconds: float) -> float:

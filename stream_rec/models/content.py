@@ -54,7 +54,13 @@ class Content(Model):
         super().__init__(context)
         self.terms = self.table("terms", Terms())
         self.checksums = self.table("checksums", Fixed("item", np.dtype([("text", "u4")])))
+        self.stream = self.table("stream", Fixed("stream", np.dtype([("newest", "i4")])))
         self._popularity: Any = context.state.tables["popularity.items"]
+
+    @property
+    def newest(self) -> int:
+        """The row of the item that got its first terms last."""
+        return int(self.stream.rows.item()[0])
 
     def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
         pass
@@ -68,14 +74,16 @@ class Content(Model):
             self.checksums.mark(item)
             cells = np.array(list(words.terms(entry).items()), TERM)
             if len(cells) > MOST_TERMS:
-                strengths = _strengths(self.terms.corpus, cells)
+                strengths = _strengths(self.terms.corpus(self.newest), cells)
                 cells = cells[(-strengths).argsort(kind="stable")[:MOST_TERMS]]
+            if len(cells) and not len(self.terms[item]):
+                self.stream.rows["newest"] = item
             self.terms.put(item, cells)
 
     def consider(self, query: Query) -> Profile | None:
         if not self.terms.size:
             return None
-        corpus, tariff = self.terms.corpus, self.context.history.tariff
+        corpus, tariff = self.terms.corpus(self.newest), self.context.history.tariff
         latest = query.recent, query.distances, query.against
         liked = _liked(corpus.terms, *latest, query.cells, query.log, tariff)
         return Profile(corpus, _profile(corpus, *liked))
@@ -98,7 +106,7 @@ class Content(Model):
         users = int(self._popularity.rows["met"][item])
         if users >= WELL_KNOWN or not len(self.terms[item]):
             return NO_VOTES
-        corpus = self.terms.corpus
+        corpus = self.terms.corpus(self.newest)
         view = Profile(corpus, _profile(corpus, np.array([item], np.int32), np.ones(1, np.float32)))
         items = _most_shared(view)
         fading = FEW_USERS / (FEW_USERS + users)

@@ -73,6 +73,15 @@ class Embedding(Model):
             self.targets.mark(self.stream.rows["items"])
             self._negatives_marked = self.targets.epoch
 
+    def items_freed(self, freed: np.ndarray) -> None:
+        """Other recent items stand in for the freed ones as negatives."""
+        stream = self.stream.rows[0]
+        negatives = stream["items"][: stream["events"]]
+        gone = freed[negatives]
+        negatives[gone] = np.resize(negatives[~gone], gone.sum())
+        stream["events"] *= not gone.all()
+        self._negatives_marked = None
+
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
         if len(view.recent):
             tables = self.sources.rows, self.targets.rows

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from stream_rec.kernels.cache import announce_compiling
 from stream_rec.models import Context, Model, fits, registry
 from stream_rec.models.fits import Fits
 from stream_rec.models.popularity import Popularity
-from stream_rec.models.updates import Change, Erasure, NewItems, Update
+from stream_rec.models.updates import Change, Erasure, Idle, NewItems, Removal, Update
 from stream_rec.models.user_features import UserFeatures
 from stream_rec.results.ledger import Ledger
 from stream_rec.results.totals import Counted
@@ -22,6 +23,7 @@ from stream_rec.state.erasures import Erasures
 from stream_rec.state.history import CHUNK, STEP, History
 from stream_rec.state.state import State
 from stream_rec.state.tables import Fixed
+from stream_rec.state.turnover import Turnover
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.state.window import Window
 
@@ -40,6 +42,7 @@ class Engine:
         self._due.fitted = True
         self.catalogue = Catalogue(self.state)
         self.erasures = Erasures(self.state)
+        self.turnover = Turnover(self.state, self.catalogue, self.history)
         self.ledger = Ledger(self.state, settings)
         self.liked_from = float(np.float32(to_stars(settings.liked_from, settings.scale)))
         context = Context(
@@ -64,6 +67,7 @@ class Engine:
         """Learn `history.EVENT` records in order."""
         if self.recorded is not None and len(events):
             self.recorded.append(events)
+        self.turnover.stamp(events["user"])
         while len(events):
             taken, steps = self.history.record(events)
             self._teach(steps, self._notes)
@@ -98,17 +102,21 @@ class Engine:
             if content.time is not None:
                 self.erasures.add(content.pseudonym, content.time)
             return
-        event = content.event
-        row = self.state.items.add(event.item)
-        self.catalogue.describe(row, event)
-        for model in self.models:
-            model.item_described(row)
+        if isinstance(content, Idle):
+            self.window.drop_idle(content.since)
+        elif isinstance(content, Removal):
+            self._remove(content)
+        else:
+            row = self.state.items.add(content.event.item)
+            self.catalogue.describe(row, content.event)
+            self.turnover.stream.rows["edits"] += 1
+            self._described(row)
 
-    def forget(self, user: int) -> None:
+    def forget(self, *users: int) -> None:
         self.changes += 1
-        for model in self.models:
+        for model, user in product(self.models, users):
             model.forget(user)
-        self.state.users.erase(np.array([user]))
+        self.state.users.erase(np.array(users))
 
     def unlisted_kinds(self) -> list[str]:
         """Kinds that the stream has shown and the setting `kinds` lacks. They count as views."""
@@ -121,7 +129,7 @@ class Engine:
     def fit_job(self) -> Callable[[], Fits]:
         """The batch fits, which may run in another process. They read only the item side."""
         jobs = {model.name: job for model in self.models if (job := model.fit_job())}
-        return partial(fits.run, jobs, self.history.steps)
+        return partial(fits.run, jobs | {"fits": self.turnover.fit_job()}, self.history.steps)
 
     def fits(self) -> Fits:
         return Fits.of(self.state)
@@ -129,6 +137,7 @@ class Engine:
     def install(self, fits: Fits) -> None:
         self.changes += 1
         fits.install(self.state)
+        self.turnover.sweep_fits()
 
     def _teach(self, steps: np.ndarray, notes: Notes) -> None:
         """Each model takes the whole batch in turn, which keeps its tables in the CPU's cache.
@@ -153,6 +162,22 @@ class Engine:
         self.window.trim()
         if self.fits_inline and self.fits_due:
             self.install(self.fit_job()())
+
+    def _described(self, row: int) -> None:
+        for model in self.models:
+            model.item_described(row)
+
+    def _remove(self, removal: Removal) -> None:
+        turnover = self.turnover
+        for id in removal.items:
+            if (row := turnover.retire(id, removal.expired)) != UNKNOWN:
+                self._described(row)
+        if turnover.dead >= turnover.worth_sweeping:
+            freed = turnover.items.rows["dead"].copy()
+            self.window.drop_items(freed)
+            for model in self.models:
+                model.items_freed(freed)
+            turnover.free(np.flatnonzero(freed))
 
     def _drop_sequences(self, rows: np.ndarray) -> None:
         for model in self.models:

@@ -98,6 +98,9 @@ class ItemNeighbours(Model):
         """Co-occurrence as a cosine, from nothing to double as the ratings disagree or agree."""
         return Votes(*_similar(*self._tables(), item))
 
+    def items_freed(self, freed: np.ndarray) -> None:
+        _drop_pairs(self.pairs.pool, freed, self.pairs.dirty)
+
     def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
         return _explain(*self._tables(), query.recent, query.distances, query.against, items)
 
@@ -184,6 +187,15 @@ def _claim(cells: np.ndarray, span: Record, item: int, weight: float) -> int:
 def _reset(pair: Record, item: int) -> None:
     pair.item = item
     pair.forward = pair.backward = pair.products = pair.own_squares = pair.other_squares = 0
+
+
+@kernel
+def _drop_pairs(pool: Pool, freed: np.ndarray, dirty: np.ndarray) -> None:
+    for row in range(len(freed)):
+        for pair in cells_of(pool, row):
+            if pair.item != NOWHERE and freed[pair.item]:
+                _reset(pair, NOWHERE)
+                dirty[row] = True
 
 
 @inner

@@ -92,6 +92,13 @@ class Popularity(Model):
         length = stream["charted"]
         return Votes(stream["chart"][:length], stream["chart_trends"][:length])
 
+    def items_freed(self, freed: np.ndarray) -> None:
+        stream = self.stream.rows[0]
+        kept = np.flatnonzero(~freed[stream["chart"][: stream["charted"]]])
+        for field in ("chart", "chart_trends"):
+            stream[field][: len(kept)] = stream[field][kept]
+        stream["charted"] = len(kept)
+
     def trends(self, items: np.ndarray) -> np.ndarray:
         return trend.trends_of(self.items.rows, self.stream.rows, items)
 

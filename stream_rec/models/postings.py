@@ -27,6 +27,7 @@ class Corpus(NamedTuple):
     postings: Pool  # each bucket is sorted, and a cell is term · 2³² + row
     frequencies: np.ndarray
     log_size: float
+    newest: int  # a row. Rows are used again in turn, so those below it are the next newest
 
 
 class Terms(Ragged):
@@ -37,9 +38,9 @@ class Terms(Ragged):
         self._postings.grow(BUCKETS)
         self._frequencies = np.zeros(COUNTERS, FREQUENCY)
 
-    @property
-    def corpus(self) -> Corpus:
-        return Corpus(self.pool, self._postings.pool, self._frequencies, math.log(self.size + 2))
+    def corpus(self, newest: int) -> Corpus:
+        log_size = math.log(self.size + 2)
+        return Corpus(self.pool, self._postings.pool, self._frequencies, log_size, newest)
 
     def put(self, row: int, cells: np.ndarray) -> None:
         self.restore(np.array([row]), Packed(np.array([cells.nbytes]), cells.view(np.uint8)))
@@ -74,17 +75,24 @@ def is_shared(corpus: Corpus, term: int) -> bool:
 
 @inner
 def newest_with(corpus: Corpus, term: int, out: np.ndarray) -> int:
-    """Put the highest rows that have the term into `out`, and return how many there are."""
-    count, most = 0, min(len(out), corpus.frequencies[term % COUNTERS].items)
-    for era in range(len(corpus.terms.spans) >> ERA_BITS, -1, -1):
-        first = _key(term, era << ERA_BITS)
-        bucket = cells_of(corpus.postings, _bucket(first))
-        at = _place(bucket, first + (1 << ERA_BITS)) - 1
-        while at >= 0 and bucket[at] >= first and count < most:
+    """Put the newest items that have the term into `out`, and return how many there are."""
+    out = out[: corpus.frequencies[term % COUNTERS].items]
+    count = _highest(corpus.postings, term, 0, corpus.newest + 1, out)
+    older = corpus.newest + 1, len(corpus.terms.spans)
+    return count + _highest(corpus.postings, term, older[0], older[1], out[count:])
+
+
+@inner
+def _highest(postings: Pool, term: int, start: int, stop: int, out: np.ndarray) -> int:
+    count = 0
+    while count < len(out) and stop > start:
+        first = max((stop - 1) >> ERA_BITS << ERA_BITS, start)
+        bucket = cells_of(postings, _bucket(_key(term, first)))
+        at = _place(bucket, _key(term, stop)) - 1
+        while at >= 0 and bucket[at] >= _key(term, first) and count < len(out):
             out[count] = bucket[at] & 0xFFFF_FFFF
             at, count = at - 1, count + 1
-        if count == most:
-            break
+        stop = first
     return count
 
 

@@ -31,8 +31,21 @@ class NewItems(msgspec.Struct, tag=True):
     items: list[Id]
 
 
+class Removal(msgspec.Struct, tag=True):
+    """Takes ids from their rows, and may free rows. So all learners must make it at one point."""
+
+    items: list[Id]
+    expired: bool = False
+
+
+class Idle(msgspec.Struct, tag=True):
+    """Takes the users who have done nothing since this time out of the window."""
+
+    since: float
+
+
 #: What an event other than a step does to the tables of items and of the stream.
-Change = NewItems | Description | Counted | Erasure
+Change = NewItems | Description | Counted | Erasure | Removal | Idle
 
 
 class Update(NamedTuple):

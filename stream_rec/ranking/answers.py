@@ -55,8 +55,11 @@ class Answers(Reads):
         with self._reading(checks.check_id("user", user)) as query:
             events = read_history(query.cells, query.log, self.settings.scale)
             ids, name = self._items.values, self.engine.history.kinds.name
+            gone = set(self.engine.catalogue.removed(query.cells["item"]))
             return [
-                Rated(ids[item], rating, when, name(kind)) for item, rating, when, kind in events
+                Rated(ids[item], rating, when, name(kind))
+                for item, rating, when, kind in events
+                if item not in gone and ids[item] is not None
             ]
 
     def items(self, items: Iterable[Id]) -> list[Item]:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
+from stream_rec.kernels.simd import prefetch_cells, prefetch_rows
 from stream_rec.state.facts import Matcher, matches
 from stream_rec.state.history import flags_of
 from stream_rec.state.ragged import Pool, cells_of
 from stream_rec.state.recording import verdict
 
 NO_ITEMS = np.zeros(0, np.int32)
+BATCH = 32  # items whose facts are fetched at once
 
 
 class Filter(NamedTuple):
@@ -77,28 +79,49 @@ def sift(allowed: Filter, items: np.ndarray, most: int) -> np.ndarray:
 @kernel
 def sift_matching(allowed: Filter, matcher: Matcher, items: np.ndarray, most: int) -> np.ndarray:
     """The first `most` of the items that pass and match."""
-    passed, count = np.empty(min(most, len(items)), np.int32), 0
-    for item in items:
-        if count == len(passed):
-            break
-        passed[count] = item
-        count += matches(matcher, item) and allows(allowed, item)
+    passed, batch = np.empty(min(most, len(items)), np.int32), np.empty(BATCH, np.int32)
+    count = waiting = 0
+    for at, item in enumerate(items):
+        batch[waiting] = item
+        waiting += matcher.maybe[item >> 6] >> (item & 63) & 1
+        if waiting == BATCH or at == len(items) - 1:
+            count += _admit(allowed, matcher, batch[:waiting], passed[count:])
+            waiting = 0
+            if count == len(passed):
+                break
     return passed[:count]
 
 
 @kernel
 def scan(allowed: Filter, matcher: Matcher, below: int, most: int) -> np.ndarray:
     """The highest `most` rows that pass and match, highest first."""
-    passed, count = np.empty(min(most, below), np.int32), 0
+    passed, batch = np.empty(min(most, below), np.int32), np.empty(BATCH + 64, np.int32)
+    count = waiting = 0
     for word in range((below - 1) >> 6, -1, -1):
-        if matcher.maybe[word]:
-            for item in range(min(64 * word + 64, below) - 1, 64 * word - 1, -1):
-                if count == len(passed):
-                    return passed
-                if matcher.maybe[word] >> (item & 63) & 1:
-                    passed[count] = item
-                    count += matches(matcher, item) and allows(allowed, item)
+        bits = matcher.maybe[word]
+        for bit in range(min(below - 64 * word, 64) - 1 if bits else -1, -1, -1):
+            batch[waiting] = 64 * word + bit
+            waiting += bits >> bit & 1
+        if waiting >= BATCH or not word:
+            count += _admit(allowed, matcher, batch[:waiting], passed[count:])
+            waiting = 0
+            if count == len(passed):
+                break
     return passed[:count]
+
+
+@inner
+def _admit(allowed: Filter, matcher: Matcher, items: np.ndarray, passed: np.ndarray) -> int:
+    """The items lie far apart in memory, so their rows are fetched together."""
+    prefetch_rows(matcher.facts.spans, items)
+    prefetch_rows(allowed.status, items)
+    prefetch_cells(matcher.facts, items)
+    count = 0
+    for item in items:
+        if count < len(passed) and matches(matcher, item) and allows(allowed, item):
+            passed[count] = item
+            count += 1
+    return count
 
 
 @inner

@@ -27,7 +27,8 @@ def explored(
     count = engine.state.items.count
     # A user who acts gets a new draw. Visitors with no items cannot be told apart, but by the time.
     lot = lot + len(query.cells) if lot else engine.history.steps
-    pools = [retrieval.newest(POOL), retrieval.newest(POOL, below=lot % max(count, 1) + 1)]
+    ends = {count, lot % max(count, 1) + 1, content.newest + 1 if content else count}
+    pools = [retrieval.newest(POOL, below=min(end, count)) for end in sorted(ends)]
     if content:
         view = content.consider(query)
         proposals = content.propose(view).items

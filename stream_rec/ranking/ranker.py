@@ -19,7 +19,7 @@ from stream_rec.ranking.retrieval import Ranked, Retrieval, best
 from stream_rec.ranking.selection import Selection
 from stream_rec.ranking.versions import Versions
 from stream_rec.state.history import NOWHERE, Query
-from stream_rec.state.vocabulary import UNKNOWN
+from stream_rec.state.vocabulary import DEAD, UNKNOWN
 
 NOTHING = Ranked(NO_ITEMS, np.zeros(0, np.float32))
 
@@ -88,7 +88,10 @@ class Ranker:
             if (reasons := model.explain(query, items)) is not None:
                 rows = zip(*(map(id_of, column) for column in reasons.T.tolist()), strict=True)
                 counts = (reasons != NOWHERE).sum(axis=1).tolist()
-                return [ids[:count] for count, ids in zip(counts, rows, strict=True)]
+                named = [ids[:count] for count, ids in zip(counts, rows, strict=True)]
+                if self.engine.turnover.dead:
+                    return [tuple(id for id in ids if id != DEAD) for ids in named]
+                return named
         return [()] * len(items)
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:

@@ -20,7 +20,7 @@ from stream_rec.state.history import Query
 
 EXTRA = CANDIDATES // 3  # candidates that join the first block for each option that favours some
 LARGEST_BLOCK = 8 * CANDIDATES
-POOL = 1024  # of the newest items that fit, compared by trend where the models propose too few
+POOL = 512  # of the newest items that fit, compared by trend where the models propose too few
 LEAST_ODDS = 1e-12
 
 

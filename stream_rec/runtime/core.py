@@ -1,7 +1,7 @@
 """One recommender's engine, ranker and examples. Events from every interface are learned here."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, groupby
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from stream_rec.events import Event, frames
 from stream_rec.models.engine import Engine
-from stream_rec.models.updates import TAUGHT, Description, NewItems
+from stream_rec.models.updates import TAUGHT, Change, Description, NewItems, Removal
 from stream_rec.ranking.examples import Examples
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.results.ledger import PURCHASE
 from stream_rec.runtime import erasure
+from stream_rec.runtime.retention import Retention
 from stream_rec.settings import Settings
 from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
 from stream_rec.state.history import EVENT, as_events
@@ -31,6 +32,9 @@ class Core:
         self.state = self.engine.state
         self.ranker = Ranker(self.engine)
         self.examples = Examples(self.ranker.builder)
+        self.retention = Retention(self.engine, self.examples)
+        #: False for one of several learners, which free items and users outside `apply`.
+        self.is_alone = True
         #: Plain JSON that is saved with the model, such as Kafka offsets.
         self.extras: dict[str, Any] = {}
 
@@ -46,14 +50,35 @@ class Core:
         for interactions, run in groupby(event.type in INTERACTIONS for event in events):
             part = slice(start, start := start + len(list(run)))
             if interactions:
-                kept = erasure.unerased(self.engine.erasures, events[part], offsets[part])
-                self._apply_interactions(*kept, backlog)
+                kept, places = erasure.unerased(self.engine.erasures, events[part], offsets[part])
+                times = (event.timestamp * (event.type != "shown") for event in kept)
+                for period in self._periods(times, places):
+                    self._apply_interactions(kept[period], places[period], backlog)
             else:
                 for event, offset in zip(events[part], offsets[part], strict=True):
                     self._apply_other(event, offset)
 
     def learn_columns(self, ratings: frames.Ratings) -> None:
         ratings = erasure.unerased_columns(self.engine.erasures, ratings)
+        for period in self._periods(ratings.times, range(len(ratings.times))):
+            self._learn_columns(erasure.only(ratings, period), len(ratings.times) - period.stop)
+
+    def _periods(self, times: Iterable[float], offsets: Sequence[int]) -> Iterator[slice]:
+        """Parts of the events. Between two, what has been idle or expired by then is freed."""
+        if not (self.is_alone and self.retention.keeps_time):
+            yield slice(0, len(offsets))
+            return
+        times = np.fromiter(times, float)
+        for part, is_new in self.retention.periods(times):
+            if is_new:
+                self._change(self.retention.tend(float(times[part.start])), offsets[part.start])
+            yield part
+
+    def _change(self, changes: Iterable[Change], offset: int) -> None:
+        for change in changes:
+            self.engine.change(change, offset)
+
+    def _learn_columns(self, ratings: frames.Ratings, backlog: int) -> None:
         users, items = self.state.users, self.state.items
         user_rows, item_rows = users.add_all(*ratings.users), items.add_all(*ratings.items)
         for start in range(0, len(ratings.times), SLICE):
@@ -64,7 +89,7 @@ class Core:
             if ratings.kinds:
                 codes = np.array(list(map(self.engine.history.kinds.add, ratings.kinds.distinct)))
                 events["kind"] = codes[ratings.kinds.codes[part]]
-            self.learn(events, backlog=len(ratings.times) - start - len(events))
+            self.learn(events, backlog + len(ratings.times) - start - len(events))
         if ratings.kinds and self.engine.ledger.totals.variants:
             self._count_results((event, 0) for event in ratings.events())
 
@@ -117,8 +142,14 @@ class Core:
             self.engine.learn(events)
 
     def _apply_other(self, event: Event, offset: int) -> None:
-        if event.type == "item":
-            if offset != TAUGHT:
-                self.engine.change(Description(event), offset)
-        else:
+        if event.type == "forget":
             erasure.erase(self.engine, self.examples, event, offset)
+        elif offset == TAUGHT:
+            return
+        elif event.type == "remove":
+            if self.is_alone:
+                self.engine.change(Removal([event.item]), offset)
+        else:
+            self.engine.change(Description(event), offset)
+            if self.is_alone:
+                self._change(self.retention.after_edits(self.engine.turnover.edits - 1), offset)

@@ -61,7 +61,13 @@ def unerased_columns(erasures: Erasures, ratings: Ratings) -> Ratings:
         return ratings
     until = np.array(list(map(erasures.until, ratings.users.distinct)))
     kept = ratings.times > until[ratings.users.codes]
-    return ratings if kept.all() else Ratings(*(_only(column, kept) for column in ratings))
+    return only(ratings, kept)
+
+
+def only(ratings: Ratings, kept: np.ndarray | slice) -> Ratings:
+    if len(ratings.times[kept]) == len(ratings.times):
+        return ratings
+    return Ratings(*(_only(column, kept) for column in ratings))
 
 
 def clock_after(engine: Engine) -> Clock:
@@ -74,7 +80,7 @@ def clock_after(engine: Engine) -> Clock:
     return clock
 
 
-def _only(column: Any, kept: np.ndarray) -> Any:
+def _only(column: Any, kept: np.ndarray | slice) -> Any:
     """An id that no kept row names is left out, so that it gets no row."""
     if not isinstance(column, Ids):
         return None if column is None else column[kept]

@@ -25,8 +25,8 @@ from stream_rec.state.tables import Packed
 
 FORMAT = 2
 HISTORIES = ("history.cells", "history.log")
-IDS = ("ids.users", "ids.items", "ids.erasures", "history.kinds")
-RECORD = (*IDS, *HISTORIES, "catalogue.", "erasures.", "results.")  # how tables' names begin
+IDS = ("ids.users", "ids.items", "ids.erasures", "ids.tombstones", "history.kinds")
+RECORD = (*IDS, *HISTORIES, "catalogue.", "erasures.", "results.", "turnover.")  # names' starts
 TRAINED_ON = 500_000  # the latest events; before them no example is logged and no blender trained
 LEAST_PART, PARTS = 250, 200  # a retrain that is due waits for the end of a part of the events
 

@@ -148,13 +148,17 @@ class Replica(Answers):
         try:
             with self._lock.reading():
                 if self._overwrite(user, row):
-                    yield self.engine.history.query(row)
+                    yield self._query(row)
                     return
             with self._lock.writing():
                 self._restore(user, row)
-                yield self.engine.history.query(row)
+                yield self._query(row)
         finally:
             self._scratch.append(row)
+
+    def _query(self, row: int) -> Query:
+        self.engine.turnover.catch_up(np.array([row]))
+        return self.engine.history.query(row)
 
     def _take_scratch_row(self) -> int:
         try:

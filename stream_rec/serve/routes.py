@@ -28,7 +28,7 @@ WAIT = {
     "timeout": options.number("timeout", limits.WAIT_SECONDS, "Seconds to wait for that."),
 }
 DEFAULTS = {"timeout": USUAL_WAIT}
-NOTHING, ONLY_WAIT = Parameters({}), Parameters(WAIT, DEFAULTS)
+NOTHING, ONLY_ID, ONLY_WAIT = Parameters({}), Parameters(ID), Parameters(WAIT, DEFAULTS)
 TOP = Parameters(options.OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
 VISITOR_TOP = Parameters(options.OPTIONS | WAIT, DEFAULTS | {"n": 10})
 SIMILAR = Parameters(options.SIMILAR_OPTIONS | WAIT | ID, DEFAULTS | {"n": 10})
@@ -164,6 +164,13 @@ async def erase(request: Request) -> answers.Accepted:
     return answers.Accepted(1, await backend_of(request).write([event]))
 
 
+@delete("/items/{item:str}", status_code=202, opt=ONLY_ID.in_query())
+async def remove(request: Request) -> answers.Accepted:
+    """Delete an item, from histories too. Only a new description brings it back."""
+    event = Event(item=_path_id(request, "item", ONLY_ID.read(request)), type="remove")
+    return answers.Accepted(1, await backend_of(request).write([event]))
+
+
 async def _list(request: Request, given: dict[str, Any], subject: str | None = None) -> answers.Top:
     backend = backend_of(request)
     if subject:
@@ -205,4 +212,4 @@ def _texts(ids: Iterable[Id]) -> list[str]:
 
 
 LISTS = [top, post_top, visitor_top, post_visitor_top, similar, post_similar]
-ROUTES = [post_events, *LISTS, predict, rank, history, users, catalogue, erase]
+ROUTES = [post_events, *LISTS, predict, rank, history, users, catalogue, erase, remove]

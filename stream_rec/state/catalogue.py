@@ -12,7 +12,8 @@ from stream_rec.state.state import State
 from stream_rec.state.tables import Fixed, Objects
 from stream_rec.verbs import Item
 
-# An item that only an unrate has named has a row, but is not listed.
+# An item that only an unrate has named has a row, but is not listed. One that has been removed is
+# hidden and has no entry.
 STATUS = np.dtype([("listed", "?"), ("hidden", "?")])
 BLANK = Item()
 
@@ -55,9 +56,10 @@ class Catalogue(Objects):
         )
         self.put(row, new)
         self.mark(row)
-        if new._replace(attributes=old.attributes) != old or not self.status.rows[row]["listed"]:
+        status = True, new.hidden
+        if new._replace(attributes=old.attributes) != old or self.status.rows[row].item() != status:
             self.revision += 1
-            self.status.rows[row] = (True, new.hidden)
+            self.status.rows[row] = status
             self.status.mark(row)
 
     def members(self, category: str) -> np.ndarray:
@@ -78,10 +80,15 @@ class Catalogue(Objects):
             self._no_expiry = now, until
         return until
 
-    def withdrawn(self, rows: np.ndarray, now: float) -> np.ndarray:
+    def withdrawn(self, rows: np.ndarray | int, now: float) -> np.ndarray:
         """For each row, whether the item is hidden or has expired."""
         hidden = self.status.rows["hidden"][rows]
         return hidden | (self._expiries[rows] <= now) if len(self._expiries) else hidden
+
+    def removed(self, rows: np.ndarray) -> list[int]:
+        """Those of the rows whose item has been removed, and not described since."""
+        hidden = rows[self.status.rows["hidden"][rows]]
+        return [row for row in hidden.tolist() if self.values[row] is None]
 
     def grow(self, capacity: int) -> None:
         super().grow(capacity)

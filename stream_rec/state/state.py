@@ -15,9 +15,9 @@ class State:
         self.users, self.items = Vocabulary("user"), Vocabulary("item")
         self.sequences = Vocabulary("sequence")  # of the window, by pseudonym
         self.erased = Vocabulary("erasure")  # users, by pseudonym
-        self._vocabularies = {
-            v.owner: v for v in (self.users, self.items, self.sequences, self.erased)
-        }
+        self.tombstones = Vocabulary("tombstone")  # items that are gone, by id
+        every = self.users, self.items, self.sequences, self.erased, self.tombstones
+        self._vocabularies = {vocabulary.owner: vocabulary for vocabulary in every}
         self.tables: dict[str, Table] = {}
         for owner, vocabulary in self._vocabularies.items():
             self.tables[f"ids.{owner}s"] = vocabulary

@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_rec.kernels.jit import chance, kernel
 
-Owner = Literal["user", "item", "sequence", "erasure", "stream"]
+Owner = Literal["user", "item", "sequence", "erasure", "tombstone", "stream"]
 
 
 class Packed(NamedTuple):

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ from stream_rec.events.checks import Id
 from stream_rec.state.tables import Objects, Owner, Packed, Table
 
 UNKNOWN = -1
+DEAD = ""  # in place of the id of a row that has lost it, and is not free yet
 
 
 def pseudonym(user: Id) -> int:
@@ -27,6 +29,7 @@ class Vocabulary(Objects):
         self.tables: list[Table] = [self]
         #: A list, where someone has to delete what is stored under the ids that are erased.
         self.erased_ids: list[Id] | None = None
+        self.on_add: Callable[[Id, int], None] | None = None  # is given each new id and its row
         self._erased: list[int] | None = []  # a heap; None until it is needed after a restore
 
     def find(self, id: Id) -> int:
@@ -42,6 +45,8 @@ class Vocabulary(Objects):
             self.reserve(row + 1)
             self.put(row, id)
             self.mark(row)
+            if self.on_add:
+                self.on_add(id, row)
         return row
 
     def latest(self, count: int) -> list[Id]:
@@ -85,6 +90,6 @@ class Vocabulary(Objects):
         old = self.values[row]
         if old is not None and self.find(old) == row:
             del self.rows[str(old)]
-        if value is not None:
+        if value is not None and value != DEAD:
             self.rows[str(value)] = row
         self.values[row] = value

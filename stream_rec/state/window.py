@@ -22,6 +22,7 @@ from stream_rec.state.ragged import (
 )
 from stream_rec.state.recording import count_rating
 from stream_rec.state.state import State
+from stream_rec.state.sweeping import sweep_window
 from stream_rec.state.tables import Fixed
 from stream_rec.state.vocabulary import UNKNOWN
 
@@ -97,6 +98,18 @@ class Window:
             _shorten_all(*self._tables(), rows, np.array([erased.sum()], np.int32))
             self.heads.mark(row)
             self.visits.mark(row)
+
+    def drop_idle(self, before: float) -> None:
+        """Drop the sequences that have no visit from this time on."""
+        rows, (spans, cells, _) = self.latest_first(), self.visits.pool
+        latest = cells["time"][spans["start"][rows] + spans["size"][rows] - 1]
+        self._drop(rows[(latest < before) | (spans["size"][rows] == 0)])
+
+    def drop_items(self, freed: np.ndarray) -> None:
+        changed = sweep_window(*self._tables(), freed)
+        self.heads.mark(changed)
+        self.visits.mark(changed)
+        self._drop(changed[self.visits.pool.spans["size"][changed] == 0])
 
     def _drop(self, rows: np.ndarray) -> None:
         self._on_drop(rows)

@@ -83,6 +83,14 @@ def put_listing(keys: Keys, new: Listing, old: Listing | None) -> Iterator[Comma
     yield "HSET", keys.items, new.item, msgspec.json.encode(new)
 
 
+def remove_item(keys: Keys, item: Id, old: Listing | None) -> Iterator[Command]:
+    """It joins the hidden set, as users' lists may still hold it."""
+    *withdrawal, _ = put_listing(keys, Listing(item, hidden=True), old)
+    yield from withdrawal
+    yield "DEL", keys.similar(item)
+    yield "HDEL", keys.items, item
+
+
 def put_hidden(keys: Keys, item: Id, hidden: bool) -> Command:
     return "SADD" if hidden else "SREM", keys.hidden, item
 
