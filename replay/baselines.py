@@ -16,7 +16,7 @@ from .rules import NOT_CHOSEN, SESSION_GAP, is_barred_by
 
 LATELY = 5_000  # events
 RECOUNT = 50  # events after which the most popular are sorted again
-HALF_LIFE = 90 * 86_400  # seconds, of a user's own counts
+HALF_LIFE = 6  # of a user's own counts, in their moments, such as baskets
 SESSION_ITEMS, QUERY_ITEMS = 50, 10  # the latest of a session that are kept, and that are compared
 SESSIONS_OF_ITEM, NEIGHBOURS = 100, 100
 RECENCY = 0.6  # of an item's weight, for each step back in the session
@@ -48,6 +48,7 @@ class ShopRules:
         self._counts: Counter[Id] = Counter()
         self._popular: list[Id] = []
         self._own: dict[Id, dict[Id, float]] = defaultdict(dict)  # logarithms of decayed counts
+        self._moments: Counter[Id] = Counter()
         self._sessions: dict[Id, tuple[float, Session]] = {}  # each user's last, and its end
         self._sessions_of: dict[Id, deque[Session]] = defaultdict(
             lambda: deque(maxlen=SESSIONS_OF_ITEM)
@@ -59,7 +60,8 @@ class ShopRules:
         own = self._own[user]
         own.setdefault(item, -math.inf)
         if kind not in NOT_CHOSEN:
-            now = timestamp / HALF_LIFE
+            self._moments[user] += timestamp != self._sessions.get(user, (None,))[0]
+            now = self._moments[user] / HALF_LIFE
             own[item] = now + math.log2(1 + 2 ** (own[item] - now))
             self._count(item)
             self._extend_session(user, item, timestamp)
