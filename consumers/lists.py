@@ -7,6 +7,7 @@ import numpy as np
 from stream_rec.events.checks import Id
 from stream_rec.ranking.candidates import have_seen
 from stream_rec.ranking.ranker import Ranked, Selection
+from stream_rec.results.variants import CONTROL, variant_of
 from stream_rec.runtime.core import Core
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.redis import lists
@@ -30,8 +31,10 @@ class Lists:
         return self._engine.catalogue.status.rows["listed"][items] & ~dead[items]
 
     def top(self, user: int) -> Iterator[Command]:
-        top = self._ranker.top(self._engine.history.query(user), _SELECTION)
-        return lists.put_top(self._keys, self._users.values[user], *self._named(top))
+        id, query = self._users.values[user], self._engine.history.query(user)
+        is_held_back = variant_of(id, self._engine.settings.control) == CONTROL
+        top = (self._ranker.trending if is_held_back else self._ranker.top)(query, _SELECTION)
+        return lists.put_top(self._keys, id, *self._named(top))
 
     def marks(self, events: np.ndarray) -> Iterator[Command]:
         """Bring the seen sets up to date, and take seen items off the lists."""

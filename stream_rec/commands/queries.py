@@ -86,7 +86,7 @@ def top(
 
 def status(as_json: Json = False) -> None:
     """Show how far the learners are, how good and fresh the lists are, and the live blender."""
-    with closing(_source(None, must_exist=False)) as client:
+    with closing(open_source(None, must_exist=False)) as client:
         found = client.status()
     if as_json:
         print(msgspec.json.encode(found).decode())
@@ -95,7 +95,7 @@ def status(as_json: Json = False) -> None:
             print(f"{name:<15}{value}")
 
 
-def _source(model: Path | None, must_exist: bool = True) -> Any:
+def open_source(model: Path | None, must_exist: bool = True) -> Any:
     if model:
         from stream_rec.recommender import Recommender
 
@@ -109,7 +109,7 @@ def _source(model: Path | None, must_exist: bool = True) -> Any:
     return Client()
 
 
-_shared_source = functools.cache(_source)  # a worker inherits it by a fork, or opens its own
+_shared_source = functools.cache(open_source)  # a worker inherits it by a fork, or opens its own
 
 
 def _json(flag: str, text: str | None) -> Any:
@@ -166,11 +166,11 @@ def _text(lists: list[UserList], with_user: bool) -> bytes:
         for place, entry in enumerate(entries, 1):
             because = "because " + ", ".join(entry["because"]) if entry["because"] else ""
             cells = [place, entry["item"], f"{entry['score']:.4f}", entry["title"] or "", because]
-            lines.append("\t".join(map(_printable, [user] * with_user + cells)) + "\n")
+            lines.append("\t".join(map(printable, [user] * with_user + cells)) + "\n")
     return "".join(lines).encode()
 
 
-def _printable(cell: object) -> str:
+def printable(cell: object) -> str:
     """Tabs, line ends and terminal escapes are shown, not obeyed."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell))
 
@@ -182,12 +182,13 @@ def _status_lines(found: Status) -> Iterable[tuple[str, str]]:
     if found.recall is None:
         yield "live recall", "not measured yet"
     else:
-        yield "live recall", f"{found.recall:.3f} at 10 (trending: {found.trending_recall:.3f})"
+        sample = f"trending: {found.trending_recall:.3f}; events checked: {found.recall_events:,}"
+        yield "live recall", f"{found.recall:.3f} at 10 ({sample})"
     if found.event_to_list_p50 is not None and found.event_to_list_p99 is not None:
         p50, p99 = 1000 * found.event_to_list_p50, 1000 * found.event_to_list_p99
         yield "event to list", f"{p50:,.0f} ms (p99: {p99:,.0f} ms)"
     if found.unlisted_kinds:
-        names = _printable(", ".join(found.unlisted_kinds))
+        names = printable(", ".join(found.unlisted_kinds))
         yield "other kinds", f"{names}: they count as views until the setting `kinds` lists them"
     if found.blender is None:
         yield "blender", "none yet: the fixed formula ranks"

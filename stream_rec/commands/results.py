@@ -12,7 +12,7 @@ from rich.table import Table
 
 from stream_rec.client import Client
 from stream_rec.commands.options import Json
-from stream_rec.commands.queries import _printable, _source
+from stream_rec.commands.queries import open_source, printable
 from stream_rec.results.figures import MEASURES, Measure, Placement, Results
 
 
@@ -36,7 +36,7 @@ def results(
     """Show lists shown, clicks, purchases and worth, by placement and variant, with each lift."""
     if model and url:
         raise ValueError("give --model or --url, not both")
-    found = (Client(url=url, key=key) if url else _source(model)).results()
+    found = (Client(url=url, key=key) if url else open_source(model)).results()
     if as_json:
         print(msgspec.json.encode(found).decode())
     else:
@@ -45,7 +45,7 @@ def results(
 
 def _parts(found: Results, by_day: bool) -> Iterator[str | Table]:
     for placement in found.placements:
-        yield from (f"Placement {_printable(placement.placement)}", _summary(placement))
+        yield from (f"Placement {printable(placement.placement)}", _summary(placement))
         if by_day:
             yield _days(placement)
         yield from (f"Warning: {warning}" for warning in placement.warnings)
@@ -59,7 +59,7 @@ def _parts(found: Results, by_day: bool) -> Iterator[str | Table]:
 def _summary(placement: Placement) -> Table:
     table = _table("Variant", "", "Total", "A user", "Lift", "95% interval", "")
     for variant in placement.variants:
-        table.add_row(_printable(variant.variant), "users", f"{variant.users:,}", style="bold")
+        table.add_row(printable(variant.variant), "users", f"{variant.users:,}", style="bold")
         table.add_row("", "shown", f"{variant.shown:,}")
         for name in MEASURES:
             table.add_row("", name, *_cells(getattr(variant, name)))
@@ -80,7 +80,7 @@ def _days(placement: Placement) -> Table:
     table = _table("Variant", "Day (UTC)", "Users", "Shown", "Clicks", "Purchases", "Worth")
     for variant in placement.variants:
         for date, *counts in map(msgspec.structs.astuple, variant.days):
-            table.add_row(_printable(variant.variant), date, *(f"{n:,.0f}" for n in counts))
+            table.add_row(printable(variant.variant), date, *(f"{n:,.0f}" for n in counts))
     return table
 
 

@@ -40,6 +40,7 @@ class Status(Struct):
     partitions: int = 0
     recall: float | None = None
     trending_recall: float | None = None
+    recall_events: int = 0  # that those two rest on
     event_to_list_p50: float | None = None
     event_to_list_p99: float | None = None
     blender: int | None = None
@@ -64,4 +65,5 @@ def summarise(status: Status) -> Status:
             trending_hits += window.trending_hits
     if asked:
         status.recall, status.trending_recall = hits / asked, trending_hits / asked
+        status.recall_events = asked
     return status

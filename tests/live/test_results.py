@@ -9,8 +9,9 @@ import pytest
 from http_verbs import HttpVerbs
 from services import COMMAND, catch_up, eventually
 
-from stream_rec import Recommender
+from stream_rec import Client, Recommender
 from stream_rec.events import Event
+from stream_rec.storage.redis.connection import Store
 
 
 @pytest.fixture
@@ -67,3 +68,21 @@ def test_in_a_folder(tmp_path, events, expected):
     shown = expected.placements[0].variants[0].shown
     assert f'results{{measure="shown",placement="home",variant="new"}} {shown}.0' in metrics
     assert 'stream_rec_lift{bound="low",measure="clicks"' in metrics
+
+
+def test_a_control_users_stored_list_is_trending(new_deployment):
+    deployment = new_deployment()
+    with Client(*deployment[:4]) as client, closing(Store(deployment)) as store:
+        pairs = [
+            *((user, "hit") for user in range(30)),
+            ("bo", "tea"),
+            ("bo", "mug"),
+            ("ann", "tea"),
+        ]
+        client.apply([Event(user, item) for user, item in pairs])
+        catch_up(deployment, control=1)
+        key = store.keys.top("ann")
+        stored = [float(store.call("ZSCORE", key, item)) for item in ("hit", "mug")]
+        listed = client.recommend("ann")
+    assert [entry.item for entry in listed] == ["hit", "mug"]
+    assert stored == pytest.approx([entry.score for entry in listed])

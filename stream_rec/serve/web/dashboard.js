@@ -6,7 +6,7 @@ import { refreshResults } from "./results.js";
 
 const REFRESH_MS = 2000;
 const SLOW_REFRESH_MS = 5000; // of results and charts
-const [LEAST_CHECKED, MOST_CHECKED] = [100, 5000]; // events behind a live recall
+const LEAST_CHECKED = 100; // events behind a live recall
 
 let slowRefreshAt = 0;
 
@@ -40,11 +40,7 @@ function showFigures(status, now) {
     );
 }
 
-function showRecall({ recall, trending_recall, windows }) {
-  const checked = windows.reduceRight(
-    (sum, { asked }) => sum + (sum < MOST_CHECKED ? asked : 0),
-    0,
-  );
+function showRecall({ recall, trending_recall, recall_events: checked }) {
   const [value, note] =
     checked < LEAST_CHECKED
       ? ["Not yet", `${checked} of the ${LEAST_CHECKED} events it needs`]
