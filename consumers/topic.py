@@ -9,6 +9,7 @@ from stream_rec.runtime.loop import Batch
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.redis.meta import Meta
 
+from . import fetching
 from .intake import Intake
 from .shard import Shard
 
@@ -25,6 +26,7 @@ class TopicLog:
         self._broker, self._shard, self._seen = broker, shard, seen
         self._intake = Intake(broker, meta)
         self._consumer = broker.consumer(max_poll_records=BATCH)
+        fetching.speed_up(self._consumer)
         self._partitions = [TopicPartition(meta.topic, partition) for partition in starts]
         self._consumer.assign(self._partitions)
         for partition in self._partitions:

@@ -6,7 +6,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
-from http_verbs import HttpVerbs, segment
+from http_verbs import HttpVerbs
 from prometheus_client.parser import text_string_to_metric_families
 from services import eventually
 
@@ -97,7 +97,7 @@ def test_one_bad_event_refuses_the_batch_and_every_bad_field_is_named(api, user)
     named = [(problem["index"], problem["field"]) for problem in answer.json()["problems"]]
     assert named == [(1, "user"), (1, "rating"), (2, "event")]
     api.learn_one(user, 3)
-    assert [rated.item for rated in api.history(user)] == ["3"]
+    assert [rated.item for rated in api.history(user)] == [3]
 
 
 def test_any_text_works_as_an_id_title_or_category(api, user):
@@ -144,7 +144,7 @@ def test_an_id_with_a_bare_slash_erases_nobody_else(folder_api, user):
         ("/users/u/top?timeout=nan", "timeout"),
         ("/users/%FF/top", "user"),
         ("/users/u/predict", "item"),
-        (f"/items/{segment('x' * limits.ID_LENGTH)}x/similar", "item"),
+        (f"/items/{'x' * limits.ID_LENGTH}x/similar", "item"),
     ],
     ids=lambda value: value[:30],
 )
