@@ -37,7 +37,7 @@ class Intake:
 
     def read(self, partition: int, records: list[Any], end: int, position: Position) -> Batch:
         events, offsets, decode, shards = [], [], self._decode_plain, self._shards
-        latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead)
+        latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead, position.redated)
         for record in records:
             try:  # the usual record needs no checks beyond its decoder's
                 event = decode(record.value)
@@ -46,7 +46,7 @@ class Intake:
                 usual = False
             if not usual or record.headers or home(event.user, shards) != partition:
                 event = self._read_unusual(record, position, clock)
-            elif event.timestamp > (arrival := record.timestamp / 1000):
+            elif event.timestamp > (arrival := record.timestamp / 1000) or clock.redated:
                 event = clock.dated(event, arrival)
             if event is not None:
                 events.append(event)

@@ -80,7 +80,7 @@ class Learner:
         refuse_eviction(store)
         stored = metas.read(store) or self._begin(skip_gap)
         self._check_fit(stored)
-        stored = upgrade.upgraded(store, broker, stored)
+        stored = upgrade.upgraded(store, broker, stored, self._chosen)
         load_kernels(stored.settings)
         broker.ensure_topic(stored.topic, stored.shards)
         broker.ensure_topic(self._deployment.dead_topic)

@@ -34,6 +34,8 @@ class LiveRows:
         self._saving: dict[str, Tail] = {}  # that checkpoint's, until it is stored
         self._saved_feed = b""
         self._trims: deque[tuple[float, int]] = deque()
+        if keeper := shard.positions.get(ITEM_SHARD):  # the last owner may have left these
+            self._trims.append((0, feed.number(keeper.feed) + 1))
         self._written: object = None
         self._generations = [0, 0]  # of the stored checkpoint, and of the one that began last
         #: Of the feed's entries that no checkpoint holds yet.

@@ -19,10 +19,6 @@ from stream_rec.storage.redis.meta import Meta
 from .exchange import Exchange
 from .whole import Progress
 
-# What format 1 wrote and later ones do not: whole keys, and the starts of keys.
-RELEASED_KEYS = ("terms", "items-version", "examples", "blenders")
-RELEASED_STARTS = ("shard:{", "profile:")
-
 
 class Outdated:
     def __init__(self, store: Store, meta: Meta) -> None:
@@ -56,19 +52,16 @@ class Outdated:
             for user, number in zip(stored, numbers, strict=False):
                 for name, row in zip(self._meta.user_tables, user.tables, strict=True):
                     tables[name][number] = row
-        self._add_announced_items(broker, tables["ids.items"])
+        if self.has_changed():
+            raise ConnectionError("the state has changed while it was being read: try again")
+        if self._meta.format == 1:
+            self._add_announced_items(broker, tables["ids.items"])
         packed = {name: _packed(tables[name], form) for name, form in self._meta.layouts.items()}
         return {
             f"tables/{name}/{part}": array
             for name, table in packed.items()
             for part, array in table._asdict().items()
         }
-
-    def delete_released_keys(self) -> None:
-        store, prefix = self._store, self._store.keys.prefix
-        store.delete(f"{prefix}:{name}" for name in RELEASED_KEYS)
-        for start in RELEASED_STARTS:
-            store.delete_all(f"{prefix}:{start}")
 
     def _find_checkpoints(self) -> Iterator[Checkpoint]:
         for partition in count():

@@ -46,11 +46,10 @@ def import_file(deployment: Deployment, path: Path, partitions: int | None = Non
                 "STREAM_REC_PREFIX"
             )
         progress = _progress(broker, core, partitions)
-        meta = whole.write(store, broker, core, progress)
-        origin.note_import(store, broker, meta, progress.applied)
-        if metas.create(store, meta).stamp != meta.stamp:
-            raise ValueError("a learner began a state under this prefix during the import")
-        whole.delete_other_states(store, meta)
+        with whole.drafted(store, broker, core, progress) as meta:
+            origin.note_import(store, broker, meta, progress.applied)
+            if metas.create(store, meta).stamp != meta.stamp:
+                raise ValueError("a learner began a state under this prefix during the import")
     return core
 
 

@@ -6,17 +6,16 @@ the old state is only read, so an interruption loses nothing.
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
 
-from stream_rec.events import Event, schema
+from stream_rec.events import schema
 from stream_rec.recommender import Recommender
-from stream_rec.runtime import rebuild
+from stream_rec.runtime import erasure, rebuild
 from stream_rec.runtime.core import Core
-from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.outages import WORKER_TIMEOUT
@@ -39,25 +38,30 @@ def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
     """The state as this release holds it in memory, whichever release has written it."""
     if is_current(meta):
         return whole.read(store, broker, meta)
-    return _relearned(broker, meta, Outdated(store, meta), {})
+    core, progress = _relearned(broker, meta, Outdated(store, meta), {})
+    _note_erasures(broker, meta, core, progress)
+    return core, progress
 
 
 def opened_if_outdated(store: Store, broker: Broker, meta: Meta) -> Recommender | None:
     if is_current(meta):
         return None
+    core, _ = _relearned(broker, meta, Outdated(store, meta), {})
     log.warning("no learner has upgraded the state yet, so this process holds all of it")
-    return Recommender.of(read(store, broker, meta)[0])
+    return Recommender.of(core)
 
 
-def upgraded(store: Store, broker: Broker, meta: Meta) -> Meta:
+def upgraded(store: Store, broker: Broker, meta: Meta, chosen: Mapping[str, Any]) -> Meta:
     """Raises `ConnectionError` while it has to wait for another learner."""
     if is_current(meta):
+        if store.call("EXISTS", store.keys.drafts):
+            whole.tidy(store, meta)
         return meta
     old = Outdated(store, meta)
     if old.has_learners():
         raise ConnectionError("the earlier release's learners to stop, before the upgrade")
     log.info("upgrading the state under %r", store.keys.prefix)
-    return _replace(store, broker, meta, old, {}, listed=old.is_listed())
+    return _replace(store, broker, meta, old, chosen, listed=old.is_listed())
 
 
 def rebuild_redis(deployment: Deployment, chosen: Mapping[str, Any]) -> None:
@@ -65,10 +69,6 @@ def rebuild_redis(deployment: Deployment, chosen: Mapping[str, Any]) -> None:
         old = Outdated(store, meta := metas.require(store))
         if old.has_learners():
             raise ValueError("stop the learners first; lists stay readable during the rebuild")
-        if is_current(meta) and not old.progress().is_settled:
-            raise ValueError(
-                "events are on their way between learners: run `stream-rec consume --until-idle`"
-            )
         _replace(store, broker, meta, old, chosen, listed=False)
 
 
@@ -81,12 +81,11 @@ def _is_current(encoded: bytes) -> bool:
 def _replace(
     store: Store, broker: Broker, meta: Meta, old: Outdated, chosen: Mapping[str, Any], listed: bool
 ) -> Meta:
-    new = whole.write(store, broker, *_relearned(broker, meta, old, chosen), listed)
-    if old.has_changed() or not metas.replace(store, meta, new):
-        store.delete_all(f"{store.keys.states}{new.stamp}:")
-        raise ConnectionError("another process, which has changed the state meanwhile")
-    whole.delete_other_states(store, new)
-    old.delete_released_keys()
+    core, progress = _relearned(broker, meta, old, chosen)
+    _note_erasures(broker, meta, core, progress)
+    with whole.drafted(store, broker, core, progress, listed) as new:
+        if old.has_changed() or not metas.replace(store, meta, new):
+            raise ConnectionError("another process has changed the state meanwhile")
     return new
 
 
@@ -94,21 +93,25 @@ def _relearned(
     broker: Broker, meta: Meta, old: Outdated, chosen: Mapping[str, Any]
 ) -> tuple[Core, Progress]:
     """The items are learned from the histories, so they reflect just what the users do."""
-    core = rebuild.restore(meta.header(), old.arrays(broker), chosen=chosen)
+    if old.has_learners():
+        raise ConnectionError("stop the earlier release's learners, and start `stream-rec consume`")
     progress = old.progress()
+    if meta.format > 1 and not progress.is_settled:  # such as an erasure, or an item's removal
+        raise ValueError(
+            "events are on their way between learners: run `stream-rec consume --until-idle`, "
+            "with the release and the models that wrote the state"
+        )
     progress.applied = {p: position.offset for p, position in progress.positions.items()}
-    if meta.format == 1:
-        core.apply(list(_erasures(broker, core, progress)))
-    return core, progress
+    return rebuild.restore(meta.header(), old.arrays(broker), chosen=chosen), progress
 
 
-def _erasures(broker: Broker, core: Core, progress: Progress) -> Iterator[Event]:
-    """Format 1 kept no record of erasures, but its topic did. A user who has come back stays."""
-    for partition, held in broker.held(broker.deployment.topic).items():
+def _note_erasures(broker: Broker, meta: Meta, core: Core, progress: Progress) -> None:
+    """Format 1 kept no record of erasures, but its topic did."""
+    for partition, held in broker.held(meta.topic).items() if meta.format == 1 else ():
         learned = range(min(progress.applied.get(partition, 0), held.stop))
         for record in broker.records(partition, learned):
             if b"forget" in (record.value or b""):
                 with suppress(ValueError):
                     event = schema.checked(schema.decode(record.value), core.settings.scale)
-                    if event.type == "forget" and core.state.users.find(event.user) == UNKNOWN:
-                        yield Event(event.user, timestamp=record.timestamp / 1000, type="forget")
+                    if event.type == "forget":
+                        erasure.note_past(core.engine, event.user, record.timestamp / 1000)

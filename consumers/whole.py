@@ -2,16 +2,19 @@
 
 import logging
 import uuid
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import msgspec
 import numpy as np
 
 from stream_rec.ranking.examples import WINDOW
 from stream_rec.runtime.core import Core
+from stream_rec.runtime.erasure import clock_after
 from stream_rec.runtime.trained import Trained
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.redis import lists
+from stream_rec.storage.redis import meta as metas
 from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
@@ -24,6 +27,10 @@ from .publisher import Publisher
 from .shard import Changes, Shard
 
 ATTEMPTS = 10  # at reading a partition between two of its commits
+# What format 1 wrote and later ones do not: whole keys, and the starts of keys.
+RELEASED_KEYS = ("terms", "items-version", "examples", "blenders")
+RELEASED_STARTS = ("shard:{", "profile:")
+UNTIDY = "-"  # among the drafts, it keeps their key until all that is unused has gone
 
 log = logging.getLogger(__name__)
 
@@ -65,20 +72,61 @@ def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
                 continue
         Trained(shard.core, Training(store, meta)).pick_up()
         shard.engine.fits_inline = True
+        for position in shard.positions.values():
+            shard.core.redated |= position.redated
         return shard.core, Progress(meta.shards, meta.lineage, shard.positions, shard.applied)
     raise ConnectionError("the state keeps changing while it is read: try again")
 
 
-def write(
+@contextmanager
+def drafted(
     store: Store, broker: Broker, core: Core, progress: Progress, listed: bool = False
-) -> Meta:
+) -> Iterator[Meta]:
     """Write a state that counts once the caller stores its meta. Stored lists are written too,
     unless they are `listed` already."""
-    meta, state = saving.new_meta(broker, core, progress.shards, progress.lineage), core.state
+    meta = saving.new_meta(broker, core, progress.shards, progress.lineage)
+    store.call("SADD", store.keys.drafts, meta.stamp, UNTIDY)
+    try:
+        _write(store, broker, meta, core, progress, listed)
+        yield meta
+    except Exception:
+        _delete_states(store, meta.stamp)
+        raise
+    tidy(store, meta)
+
+
+def tidy(store: Store, meta: Meta) -> None:
+    """Delete the state that `meta` has replaced, and what an interrupted upgrade, rebuild or
+    import has left. Erasure would not reach those."""
+    prefix = store.keys.prefix
+    store.delete(f"{prefix}:{name}" for name in RELEASED_KEYS)
+    for start in RELEASED_STARTS:
+        store.delete_all(f"{prefix}:{start}")
+    if not meta.settings.stored_lists:
+        lists.delete_all(store)
+    _delete_states(store)
+
+
+def _delete_states(store: Store, stamp: str = "") -> None:
+    """One or all, but not the one that stands. Each first ceases to be a draft, so that it cannot
+    come to stand meanwhile. The key of the drafts sorts last."""
+    start = store.keys.states
+    names = [stamp + rest for rest in store.suffixes(start + stamp)]
+    store.call("SREM", store.keys.drafts, stamp, *{name.partition(":")[0] for name in names})
+    meta = metas.read(store)
+    store.delete(start + name for name in names if not (meta and name.startswith(meta.stamp)))
+
+
+def _write(
+    store: Store, broker: Broker, meta: Meta, core: Core, progress: Progress, listed: bool
+) -> None:
+    state, clock = core.state, clock_after(core.engine, core.redated)
     own = {partition: Checkpoint(store, meta, partition) for partition in progress.positions}
     for partition, checkpoint in own.items():
         checkpoint.claim(uuid.uuid4().hex)
-        progress.positions[partition].feed = b""
+        position = progress.positions[partition]
+        position.feed, position.ahead = b"", position.ahead | clock.ahead
+        position.redated = clock.redated or position.redated
     state.track_changes()
     for table in state.tables.values():
         table.mark(np.arange(state.count(table.owner)))
@@ -93,7 +141,6 @@ def write(
         _write_lists(Publisher(shard, store, own, meta.shards), core, listed)
     for checkpoint in own.values():
         checkpoint.report({}, leaving=True)
-    return meta
 
 
 def commit(shard: Shard, meta: Meta, own: dict[int, Checkpoint]) -> None:
@@ -104,14 +151,6 @@ def commit(shard: Shard, meta: Meta, own: dict[int, Checkpoint]) -> None:
     for partition, (rows, position) in saving.changed_rows(shard, meta, own).items():
         own[partition].save(rows, position)
     live.checkpoint_stored()
-
-
-def delete_other_states(store: Store, meta: Meta) -> None:
-    """The one that `meta` has replaced, and what an interrupted upgrade or import has left."""
-    start = store.keys.states
-    store.delete(start + rest for rest in store.suffixes(start) if not rest.startswith(meta.stamp))
-    if not meta.settings.stored_lists:
-        lists.delete_all(store)
 
 
 def _write_lists(publisher: Publisher, core: Core, listed: bool) -> None:

@@ -139,7 +139,7 @@ class Recommender(Answers, Verbs):
         super().__init__(core.ranker)
         self.core = core
         self._lock, self._training = ReadWriteLock(), threading.Lock()
-        self._clock, self._waiting = clock_after(core.engine), []
+        self._clock, self._waiting = clock_after(core.engine, core.redated), []
         self._most_waiting = 1
 
     def _queue(self, event: Event) -> None:

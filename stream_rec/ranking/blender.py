@@ -39,11 +39,8 @@ class Blender(NamedTuple):
         try:
             with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
                 (stamp, version, trained_until), importance, *arrays = archive.values()
-            if stamp > FORMAT:
-                raise ValueError(f"it has format {stamp}, and this release reads up to {FORMAT}")
-            if stamp == 1:  # its forests start from a line, which is a network of no units
-                no_units = Forest.linear(importance).units
-                arrays = [*arrays[:3], no_units, *arrays[3:], no_units]
+            if stamp != FORMAT:
+                raise ValueError(f"it has format {stamp}, and this release reads {FORMAT}")
             ranking, rating = Forest(*arrays[:4]), Forest(*arrays[4:])
             if not (ranking.is_sound(features) and rating.is_sound(features)):
                 raise ValueError("its trees are damaged, or were made for other models")

@@ -79,9 +79,8 @@ class Versions:
         self.due, kept, self.retrains = msgspec.json.decode(
             log, type=tuple[int, int, list[Retrain]]
         )
-        if "blenders/dates" in arrays:
-            dates = arrays["blenders/dates"].tobytes()
-            self.trained_at = msgspec.json.decode(dates, type=dict[int, float])
+        dates = arrays["blenders/dates"].tobytes()
+        self.trained_at = msgspec.json.decode(dates, type=dict[int, float])
         self.kept = []
         for stored in [arrays[f"blenders/{number}"].tobytes() for number in range(kept)]:
             try:

@@ -37,6 +37,7 @@ class Core:
         self.is_alone = True
         #: Plain JSON that is saved with the model, such as Kafka offsets.
         self.extras: dict[str, Any] = {}
+        self.redated: dict[str, float] = {}  # saved for the `Clock` that dates its events
 
     def apply(
         self, events: Sequence[Event], backlog: int | None = 0, offsets: Sequence[int] = ()

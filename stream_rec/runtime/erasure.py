@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import Event
+from stream_rec.events.checks import Id
 from stream_rec.events.clock import Clock
 from stream_rec.events.frames import Ids, Ratings
 from stream_rec.models.engine import Engine
@@ -70,9 +71,17 @@ def only(ratings: Ratings, kept: np.ndarray | slice) -> Ratings:
     return Ratings(*(_only(column, kept) for column in ratings))
 
 
-def clock_after(engine: Engine) -> Clock:
+def note_past(engine: Engine, user: Id, time: float) -> None:
+    """Remember an erasure that release 0.1.0 made. What the user has done since stays."""
+    if (row := engine.state.users.find(user)) != UNKNOWN:
+        first = engine.history.cells[row]["first"].min(initial=math.inf)
+        time = min(time, math.nextafter(first, -math.inf))
+    engine.erasures.add(pseudonym(user), time)
+
+
+def clock_after(engine: Engine, redated: dict[str, float]) -> Clock:
     """A clock for a restored state, so that a `forget` also reaches events that are dated ahead."""
-    clock, now, users = Clock(), time.time(), engine.state.users
+    clock, now, users = Clock(redated=redated), time.time(), engine.state.users
     if engine.history.now > now:
         for row in users.rows.values():
             if (latest := float(engine.history.cells[row]["time"].max(initial=0))) > now:

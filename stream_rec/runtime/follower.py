@@ -11,6 +11,7 @@ from stream_rec.recommender import Recommender
 from stream_rec.runtime.replica import Replaced, Replica
 from stream_rec.runtime.warming import load_kernels
 from stream_rec.storage.redis import meta as metas
+from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
@@ -25,7 +26,7 @@ class Follower:
         """`open_outdated` answers for a state that a learner has yet to upgrade."""
         self._store, self._open_outdated = store, open_outdated
         self._replica: Replica | None = None
-        self._stand_in: tuple[str | None, Answers] | None = None
+        self._stand_in: tuple[object, Answers] | None = None
         self._loading, self._closed = threading.Lock(), threading.Event()
         arguments = weakref.ref(self), self._closed
         threading.Thread(target=_keep_following, args=arguments, daemon=True).start()
@@ -68,12 +69,15 @@ class Follower:
         if self._replica is replica:
             self._replica = None
 
+    def _versions(self, meta: Meta) -> list[int]:
+        return [Checkpoint(self._store, meta, p).head().version for p in range(meta.shards)]
+
     def _load(self) -> Answers:
         meta = metas.read(self._store)  # under no lock, or callers would time out one by one
+        stamp = meta and (meta.stamp, self._versions(meta))
         with self._loading:
             if self._replica:
                 return self._replica
-            stamp = meta.stamp if meta else None
             if self._stand_in and self._stand_in[0] == stamp:
                 return self._stand_in[1]
             if stand_in := self._open_outdated(meta) if meta else Recommender():

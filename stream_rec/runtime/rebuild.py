@@ -34,7 +34,8 @@ LEAST_PART, PARTS = 250, 200  # a retrain that is due waits for the end of a par
 def header_of(core: Core) -> dict[str, Any]:
     """What is stored beside the arrays, as plain JSON."""
     settings = msgspec.to_builtins(core.settings)
-    return {"format": FORMAT, "settings": settings, "extras": core.extras} | _shapes(core)
+    notes = {"extras": core.extras, "redated": core.redated.copy()}
+    return {"format": FORMAT, "settings": settings} | notes | _shapes(core)
 
 
 def fits(header: Mapping[str, Any], core: Core) -> bool:
@@ -49,7 +50,11 @@ def restore(
     chosen: Mapping[str, Any] | None = None,
 ) -> Core:
     """With `chosen` settings, even none, all is learned again whether or not it fits."""
-    core = Core(changed(stored(header["settings"]), chosen or {}))
+    settings = stored(header["settings"])
+    if header["format"] == 1 and settings["models"] == Format1.DEFAULT_MODELS:
+        settings["models"] = Settings().models
+    core = Core(changed(settings, chosen or {}))
+    core.redated = header.get("redated", {})
     core.extras, rows = header["extras"], partial(Packed.stored, arrays)
     if header["format"] == 1:
         _put(core, Format1.KEPT, rows)
@@ -71,7 +76,7 @@ def restore(
 def rebuild(old: Core, settings: Settings, progress: Progress | None = None) -> Core:
     """A new core with the old one's record, and all else learned from it."""
     core = Core(changed(asdict(old.settings), asdict(settings)))
-    core.extras = old.extras
+    core.extras, core.redated = old.extras, old.redated
     _relearn(core, _record(core), old.state.dump, progress)
     return core
 
@@ -110,14 +115,16 @@ def _relearn(
 ) -> None:
     _put(core, record, rows)
     engine, users = core.engine, np.arange(core.state.users.count)
+    engine.turnover.catch_up(users)  # a partition's checkpoint may be older than the last sweep
     events = engine.history.events(users.tolist())
-    for name in HISTORIES:  # or every event would be taken for a resend
-        core.state.tables[name].clear(users)
+    histories = {name: core.state.dump(name) for name in HISTORIES}
+    for table in engine.history.tables.values():  # or every event would be taken for a resend
+        table.clear(users)
     for item, entry in enumerate(engine.catalogue.values):
         for model in engine.models if entry else ():
             model.item_described(item)
     _learn(core, events, progress)
-    _put(core, HISTORIES, rows)  # they count more repeats than they can give back as events
+    _put(core, HISTORIES, histories.__getitem__)  # they count more repeats than they give back
 
 
 def _learn(core: Core, events: np.ndarray, progress: Progress | None) -> None:

@@ -111,25 +111,28 @@ class Replica(Answers):
     def _catch_up(self, cursor: bytes, revision: int) -> None:
         with self._following:
             if not self.is_stale:
-                self._follow(cursor)
+                try:
+                    self._follow(cursor)
+                except feed.Gap:  # or another thread has passed the cursor already
+                    self._follow_to_the_end()
             if revision != self.trained.revision:
                 revision, parts = self._training.revision(), self._training.parts()
                 with self._lock.writing():
                     self.trained.install(revision, parts)
 
-    def _follow(self, end: bytes) -> None:
+    def _follow_to_the_end(self) -> None:
         try:
-            for cursor, packed in feed.read(self._store, self._keeper.keys.feed, self._cursor, end):
-                with self._lock.writing():
-                    for update in packed:
-                        self.engine.follow(updates.unpack(update, self.engine.wire))
-                    self._cursor = cursor
-        except feed.Gap:  # or another thread has passed `end` already
-            now = self._store.call("HGET", self._keeper.keys.head, "feed") or b""
-            if now != end:
-                self._follow(now)
-            else:
-                self.is_stale = True
+            self._follow(self._store.call("HGET", self._keeper.keys.head, "feed") or b"")
+        except feed.Gap:
+            self.is_stale = True
+
+    def _follow(self, end: bytes) -> None:
+        for cursor, packed in feed.read(self._store, self._keeper.keys.feed, self._cursor, end):
+            with self._lock.writing():
+                self._pages.clear()  # they are out of date, and may name a user who is erased
+                for update in packed:
+                    self.engine.follow(updates.unpack(update, self.engine.wire))
+                self._cursor = cursor
 
     @contextmanager
     def _reading(self, user: Id | None) -> Iterator[Query]:

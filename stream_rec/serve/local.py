@@ -37,7 +37,7 @@ class Local(Backend):
         self._folder, self._traffic, self._stopping = folder, iter(traffic), threading.Event()
         self._log = JournalLog(folder.journal)
         self._store = FolderStore(folder, self._log, self._stopping)
-        self._clock = clock_after(folder.core.engine)
+        self._clock = clock_after(folder.core.engine, folder.core.redated)
         self._turn = asyncio.Lock()  # at the journal
         self._group: list[Event] = []
         self._commit: asyncio.Task[int] | None = None

@@ -20,6 +20,7 @@ class Format1:
     VIEWED, RATED, UNRATED = 1, 2, 4
     STATUS = np.dtype([("listed", "?"), ("hidden", "?")])
     ENTRY = tuple[str | None, list[str], bool]  # title, categories, hidden
+    DEFAULT_MODELS = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd")
     #: The tables whose layout has not changed since.
     KEPT = ("ids.users", "ids.items")
 

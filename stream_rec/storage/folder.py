@@ -1,5 +1,6 @@
 """A data folder: a snapshot of the model, and a journal of the events since."""
 
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import filelock
 import msgspec
 
+from stream_rec.events.checks import Id
 from stream_rec.recommender import Recommender
+from stream_rec.runtime import erasure
 from stream_rec.runtime.rebuild import rebuild
 from stream_rec.storage import model_file
 from stream_rec.storage.journal import Journal
@@ -42,6 +45,7 @@ class Folder:
             raise ValueError(f"{path} is a file, not a data folder; a saved model goes in --model")
         path.mkdir(0o700, parents=True, exist_ok=True)
         self.path, self.journal = path, Journal(path)
+        self._was_served = (path / "lock").exists()  # a snapshot that stands alone is a backup
         self._lock = filelock.FileLock(path / "lock", blocking=False, thread_local=False)
         try:
             self._lock.acquire()
@@ -74,13 +78,21 @@ class Folder:
             self.core = model.core
             self.notes = Notes(earlier=self.core.engine.history.steps)
             self.core.ranker.versions.date()
+            self.journal.begin_file()
             self.save()
 
     def _catch_up(self, rebuilding: bool, skip_damage: bool) -> None:
         """What was learned again replaces the snapshot in one step, once it holds the journal."""
-        journal, notes = self.journal, self.notes
-        for events in (journal.salvage if skip_damage else journal.recover)(notes.position):
+        journal, notes, engine = self.journal, self.notes, self.core.engine
+        since = notes.position
+        undated: dict[Id, float] = {}  # format 1's erasures, and the stream's clock at each
+        lines = journal.salvage(since) if skip_damage else journal.recover(since, self._was_served)
+        for events in lines:
             self.core.apply(events, backlog=None)
+            erased = (each for each in events if each.type == "forget" and each.timestamp is None)
+            undated |= {each.user: engine.history.now for each in erased}
+        for user, latest in undated.items():
+            erasure.note_past(engine, user, min(latest, time.time()))
         if rebuilding and journal.end > notes.position:
             self.core = rebuild(self.core, self.core.settings)
         notes.position = journal.end
@@ -90,6 +102,8 @@ class Folder:
             self.save()
         if skip_damage:
             journal.replace()
+        elif rebuilding:  # the journal may name users who were erased
+            journal.drop_before(journal.begin_file())
 
     def _stored_notes(self) -> Notes:
         if not (stored := self.core.extras.get("folder")):

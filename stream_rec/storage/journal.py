@@ -43,9 +43,11 @@ class Journal:
         """The position of the oldest event that is kept."""
         return min(self._starts(), default=self.end)
 
-    def recover(self, since: int) -> Iterator[list[Event]]:
+    def recover(self, since: int, was_served: bool = False) -> Iterator[list[Event]]:
         """Yield the events from position `since` on, and stand ready to append after them."""
         starts, acknowledged, rest = self._starts(), self._acknowledged(), b""
+        if was_served and not starts and acknowledged is None:
+            raise self._damaged(f"its files are gone, with any event after the first {since:,}")
         self.end = min([since, *starts])
         for start in starts:
             if rest or start != self.end:
@@ -63,8 +65,6 @@ class Journal:
         if self.end < (promised := max(since, acknowledged or 0)) or not torn:
             raise self._damaged(self._lost(promised, rest))
         if not starts:
-            if since and acknowledged is None:
-                log.warning("%s has no journal: its snapshot is taken for a backup", self._folder)
             self.begin_file()
         elif rest:
             self._set_aside(rest)

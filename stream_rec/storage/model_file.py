@@ -90,10 +90,6 @@ def read(file: BinaryIO, name: str, chosen: Mapping[str, Any] | None = None) -> 
         raise ValueError(f"{name} cannot be read as a stream-rec model: {error}") from error
 
 
-def layouts(state: State) -> dict[str, str]:
-    return {name: table.layout for name, table in state.tables.items()}
-
-
 def dump_tables(state: State) -> Arrays:
     for name in state.tables:
         packed = state.dump(name)

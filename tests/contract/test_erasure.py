@@ -60,3 +60,19 @@ def test_an_event_from_a_clock_that_is_a_little_fast_counts_once(restartable):
     rec.forget("ann")
     rec.learn_one("ann", "heat", None, ahead)
     assert rec.history("ann") == []
+
+
+def test_an_event_from_a_clock_that_is_hours_fast_counts_once_and_stays_erased(restartable):
+    ahead = time.time() + 5 * 3600
+    row = {"user": ["ann"], "item": ["heat"], "timestamp": [ahead]}
+    rec = next(restartable)
+    rec.learn_one("ann", "heat", None, ahead)
+    first = rec.history("ann")
+    rec.learn_many(row)
+    assert rec.history("ann") == first != []
+    rec.forget("ann")
+    assert rec.history("ann") == []
+    rec = next(restartable)
+    rec.learn_one("ann", "heat", None, ahead)
+    rec.learn_many(row)
+    assert rec.history("ann") == []

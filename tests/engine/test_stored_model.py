@@ -13,9 +13,9 @@ from stream_rec import Recommender
 from stream_rec.commands.rebuild import rebuild
 from stream_rec.events import Event
 from stream_rec.models import Model
-from stream_rec.ranking.blender import Blender
 from stream_rec.runtime import rebuild as rebuilding
-from stream_rec.settings import FIELDS
+from stream_rec.settings import FIELDS, Settings
+from stream_rec.state import turnover
 from stream_rec.state.tables import Fixed
 
 
@@ -38,6 +38,7 @@ def test_stored_model_opens_with_its_record_whole_and_lists_as_good(format, tmp_
     (path := tmp_path / "model").write_bytes(stored)
     rec = Recommender.load(path)
     assert contents(rec) == expected["contents"]
+    assert format > 1 or rec.settings.models == Settings().models
     assert hits(rec, expected["later"]) >= 0.95 * noted(1)["hits"]
     assert rec.ranker.versions.current.version
     assert path.read_bytes() == stored
@@ -52,13 +53,6 @@ def test_the_earliest_stored_model_keeps_its_views_and_repeats(tmp_path):
     rec = Recommender.load(tmp_path / "model")
     for user, history in json.loads((MODELS / "1.json").read_text())["histories"].items():
         assert sorted(list(entry[:3]) for entry in rec.history(user)) == sorted(history)
-
-
-def test_stored_blender_of_format_2_scores_as_it_did():
-    blender = Blender.from_bytes((MODELS / "blender-2.npz").read_bytes(), 4)
-    scores = [forest.score(np.eye(4, dtype="f4")) for forest in (blender.ranking, blender.rating)]
-    expected = json.loads((MODELS / "blender-2.json").read_text())
-    assert np.ravel(scores) == pytest.approx(expected, abs=1e-5)
 
 
 class Counter(Model):
@@ -127,6 +121,24 @@ def test_rebuild_learns_what_the_stream_taught():
     rec.learn_many(columns([(u, i, None, NOW + at) for at, (u, i, *_) in enumerate(mixed(600))]))
     rebuilt = Recommender.of(rebuilding.rebuild(rec.core, rec.settings, lambda *_: None))
     assert tables(rebuilt) == tables(rec)
+
+
+def test_rebuild_sweeps_histories_that_were_stored_before_a_row_was_used_again(monkeypatch):
+    monkeypatch.setattr(turnover, "LEAST_SWEPT", 2)
+    rec = Recommender(blend=False)
+    rec.apply([Event("ann", item, 5.0, NOW) for item in ("gone", "also gone", "kept")])
+    rec.flush()
+    state = rec.engine.state
+    stored = {name: state.dump(name) for name, t in state.tables.items() if t.owner == "user"}
+    rec.remove_item("gone")
+    rec.remove_item("also gone")
+    rec.set_item("new", title="In the row that was freed")
+    rec.flush()
+    assert state.items.find("new") == 0
+    for name, rows in stored.items():  # as another partition's checkpoint has them
+        state.restore(name, np.array([0]), rows)
+    rebuilt = Recommender.of(rebuilding.rebuild(rec.core, rec.settings, lambda *_: None))
+    assert [entry.item for entry in rebuilt.history("ann")] == ["kept"]
 
 
 def test_rebuild_that_is_refused_or_interrupted_leaves_the_file(path, monkeypatch):

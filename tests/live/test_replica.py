@@ -19,7 +19,7 @@ from stream_rec.replay.generate import GENRES, Shape, catalogue, generate
 from stream_rec.runtime.replica import Replica
 from stream_rec.serve.local import Local
 from stream_rec.storage.folder import Folder
-from stream_rec.storage.redis import items, meta
+from stream_rec.storage.redis import feed, items, meta
 
 SHAPE = Shape(events=4_000, users=150, items=250)
 
@@ -149,6 +149,31 @@ def test_a_replica_that_loads_while_checkpoints_go_by_gets_one_version_whole(
     monkeypatch.setattr(items, "scan", slow_scan)
     replica = Replica(store, meta.require(store))
     assert of_mixed(replica) == of_mixed(streams.in_process(events))
+
+
+def test_a_replica_that_has_missed_entries_is_stale_however_busy_the_feed(
+    deployment, connect, store, monkeypatch
+):
+    def read(store, *_):
+        store.call("HINCRBY", keys.head, "feed", 1)
+        raise feed.Gap
+
+    connect().apply(streams.mixed(50))
+    catch_up(deployment)
+    replica, keys = Replica(store, meta.require(store)), streams.checkpoint(store, 0).keys
+    store.call("HSET", keys.head, "feed", 1000)
+    monkeypatch.setattr(feed, "read", read)
+    assert replica.recommend("u1") and replica.is_stale
+
+
+def test_a_learner_trims_what_the_last_one_left_in_the_feed(deployment, connect, store):
+    connect().apply(streams.mixed(50))
+    catch_up(deployment)
+    key = streams.checkpoint(store, 0).keys.feed
+    [(first, _)] = store.call("XRANGE", key, "-", "+", "COUNT", 1)
+    connect().learn_one("ann", 1, 5)
+    catch_up(deployment)
+    assert store.call("XRANGE", key, first, first) == []
 
 
 def test_a_replica_holds_no_more_users_than_it_has_threads(client, store):

@@ -17,7 +17,7 @@ from live import streams
 from services import catch_up, eventually
 
 from stream_rec import Client
-from stream_rec.consumers import upgrade
+from stream_rec.consumers import upgrade, whole
 from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
@@ -69,7 +69,7 @@ def test_an_interrupted_upgrade_leaves_the_old_state_whole(deployment, store, mo
     load_fixture(deployment, store, 1)
     before = streams.commands_that_rebuild(deployment)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(meta, "replace", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(meta, "replace", interrupt)
         Learner(deployment, {}).prepare()
     after = streams.commands_that_rebuild(deployment)
     assert [command for command in after if not command[1].startswith("state:")] == before
@@ -77,13 +77,56 @@ def test_an_interrupted_upgrade_leaves_the_old_state_whole(deployment, store, mo
     assert {name.partition(":")[0] for name in store.suffixes(store.keys.states)} == {stamp}
 
 
-def test_an_upgrade_remembers_the_erasures_in_the_topic(deployment, store, connect):
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_the_next_learner_deletes_the_copies_that_an_interruption_has_left(
+    deployment, store, monkeypatch
+):
+    def assert_one_copy():
+        stamp = Learner(deployment, {}).prepare().stamp
+        assert {name.partition(":")[0] for name in store.suffixes(store.keys.states)} == {stamp}
+        assert not [*store.suffixes(f"{deployment.prefix}:shard")]
+
     load_fixture(deployment, store, 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(whole, "tidy", interrupt)  # after the switch
+        Learner(deployment, {}).prepare()
+    assert_one_copy()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(meta, "replace", interrupt)  # before it
+        upgrade.rebuild_redis(deployment, {"blend": False})
+    assert_one_copy()
+
+    before, replace = record(exported(deployment)), meta.replace
+    monkeypatch.setattr(meta, "replace", lambda *both: assert_one_copy() or replace(*both))
+    with pytest.raises(ConnectionError, match="changed the state"):  # a learner has deleted it
+        upgrade.rebuild_redis(deployment, {"blend": False})
+    assert record(exported(deployment)) == before
+
+
+def test_a_client_does_not_answer_from_a_copy_that_old_learners_have_passed(
+    deployment, store, connect
+):
+    load_fixture(deployment, store, 1)
+    client, keys = connect(), streams.checkpoint(store, 0).keys
+    assert client.history("u1")
+    store.batch([("HDEL", keys.users, "user:u1"), ("HINCRBY", keys.head, "version", 1)])
+    store.call("SET", keys.alive, "an old learner")
+    with pytest.raises(ConnectionError, match="stop the earlier release's learners"):
+        client.history("u1")
+    store.call("DEL", keys.alive)
+    assert client.history("u1") == []
+
+
+def test_an_upgrade_remembers_the_erasures_in_the_topic(deployment, store, connect):
+    expected = load_fixture(deployment, store, 1)
     streams.send_raw(deployment, [Event("gone", type="forget"), Event("u1", type="forget")])
-    catch_up(deployment, skip_gap=True)
-    connect().learn_one("gone", 1, 5, 1_600_000_000)
-    catch_up(deployment)
-    assert connect().history("gone") == []
+    Learner(deployment, {}).prepare()  # the release had learned both, and u1 has come back since
+    model = exported(deployment)
+    model.apply([Event(user, "erased", 5.0, 1_500_000_000) for user in ("gone", "u1")])
+    assert record(model) == expected
 
 
 def test_a_rebuild_changes_the_models_and_trains_a_blender(

@@ -8,8 +8,10 @@ from make_fixtures import FOLDERS
 
 from stream_rec import Recommender
 from stream_rec.commands.rebuild import rebuild
+from stream_rec.events import Event
 from stream_rec.settings import FIELDS
 from stream_rec.storage.folder import FORMAT, SNAPSHOT, Folder
+from stream_rec.storage.journal import Journal
 
 
 def unpack(path, format=FORMAT):
@@ -75,3 +77,24 @@ def test_a_snapshot_alone_is_a_backup(tmp_path):
     (tmp_path / "new").mkdir()
     shutil.copy(tmp_path / "old" / SNAPSHOT, tmp_path / "new")
     assert_whole(opened(tmp_path / "new"))
+
+
+def test_a_released_folder_whose_journal_is_gone_is_damaged(tmp_path):
+    unpack(tmp_path, 1)
+    next(tmp_path.glob("journal-*")).unlink()
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"files are gone.*--skip-damage"):
+            opened(tmp_path)
+    run_rebuild(data=tmp_path, skip_damage=True)
+    assert opened(tmp_path).settings.scale == (0, 10)
+
+
+def test_an_erasure_in_a_released_journal_holds_and_leaves_no_name_after_a_rebuild(tmp_path):
+    unpack(tmp_path, 1)
+    journal, rating = Journal(tmp_path), Event("zebedee", "heat", 5.0, 1e9)
+    list(journal.recover(0))
+    journal.append([rating, Event("zebedee", type="forget")])
+    run_rebuild(data=tmp_path)
+    assert not any(b"zebedee" in path.read_bytes() for path in tmp_path.iterdir())
+    (model := opened(tmp_path)).apply([rating])
+    assert_whole(model)

@@ -44,6 +44,7 @@ class Position(msgspec.Struct):
     sent: dict[int, int] = {}  # by home partition: our offset past the last record sent there
     received: dict[int, int] = {}  # the same, by source partition, for records sent here
     ahead: dict[int, float] = {}  # what the partition's `Clock` remembers
+    redated: dict[str, float] = {}  # likewise
     # The item shard also holds the items' tables, which reflect this much:
     applied: dict[int, int] = {}  # of each partition
     next_step: int = 0  # of the steps topic

@@ -35,6 +35,7 @@ class Keys:
         self.items = f"{prefix}:items"
         self.activity = f"{prefix}:activity"
         self.states = f"{prefix}:state:"
+        self.drafts = f"{self.states}{{{self.meta}}}:drafts"  # on the same node as the meta
 
     def top(self, user: Id) -> str:
         return f"{self.prefix}:top:{user}"

@@ -61,8 +61,10 @@ def create(store: Store, meta: Meta) -> Meta:
 
 
 def replace(store: Store, old: Meta, new: Meta) -> bool:
-    """Switch to another state in one step, unless `old` is no longer the one that stands."""
+    """Switch to another state in one step, if `old` still stands and `new` is still a draft."""
     script = """local stored = redis.call('GET', KEYS[1])
     if not stored or cjson.decode(stored).stamp ~= ARGV[1] then return 0 end
-    redis.call('SET', KEYS[1], ARGV[2]) return 1"""
-    return bool(store.call("EVAL", script, 1, store.keys.meta, old.stamp, msgspec.json.encode(new)))
+    if redis.call('SISMEMBER', KEYS[2], ARGV[2]) == 0 then return 0 end
+    redis.call('SET', KEYS[1], ARGV[3]) return 1"""
+    keys, encoded = (store.keys.meta, store.keys.drafts), msgspec.json.encode(new)
+    return bool(store.call("EVAL", script, 2, *keys, old.stamp, new.stamp, encoded))
