@@ -6,6 +6,7 @@ from streams import LIVE, NOW, columns, ids, passing_items, tables
 
 from stream_rec import Recommender
 from stream_rec.runtime.core import Core
+from stream_rec.runtime.rebuild import rebuild
 from stream_rec.state import turnover
 
 DAY = 86_400
@@ -45,6 +46,12 @@ def test_state_follows_the_live_items_and_histories_keep_the_rest(how):
         for sequence, position in window.raters[item].tolist():
             at = position - window.heads.rows["dropped"][sequence]
             assert window.visits[sequence][at]["item"] == item
+
+    rebuilt = Recommender.of(rebuild(rec.core, rec.settings, progress=lambda *_: None))
+    rebuilt.ranker.clock = rec.ranker.clock
+    assert set(ids(rebuilt.recommend("stranger", 100))) == live
+    assert all(rebuilt.history(user) == rec.history(user) for user in rec.users())
+    assert rebuilt.search("900") == []
 
     rec.learn_one("late", 900, None, NOW + 60 * 999)
     rec.set_item(901, attributes={"price": 1})
