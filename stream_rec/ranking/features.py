@@ -10,7 +10,7 @@ from stream_rec.models import Candidates, Model
 from stream_rec.models.engine import Engine
 from stream_rec.models.places import Places
 from stream_rec.ranking.blender import Blender
-from stream_rec.ranking.candidates import Filter, VoteTotals, ranking, sift, tally
+from stream_rec.ranking.candidates import NO_ITEMS, Filter, VoteTotals, ranking, sift, tally
 from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import Query
 
@@ -68,7 +68,10 @@ class FeatureBuilder:
     def filter(self, query: Query, seen: int | None = None) -> Filter:
         """`seen` is the flags that keep a user's item out, if not those of the settings."""
         seen = self.seen if seen is None else seen
-        return Filter(self.engine.catalogue.status.rows, query.cells, seen)
+        catalogue = self.engine.catalogue  # examples are logged by this, so by the stream's clock
+        return Filter(
+            catalogue.status.rows, query.cells, seen, 0, NO_ITEMS, catalogue.expiries, query.now
+        )
 
     def consider(self, query: Query) -> Views:
         return [model.consider(query) for model in self.engine.models]

@@ -38,7 +38,7 @@ class Ranker:
             return self._charted(query, selection, self.engine.popularity.welcome)
         shortlist = views, _, usual = self.builder.shortlist(query, selection.seen)
         first_block = selection.n <= len(usual) == CANDIDATES and selection.is_plain
-        if first_block and not len(self.engine.catalogue.expiries):
+        if first_block and self._clocks_agree(query, usual):
             features = self.builder.describe_list(query, views, usual)
             return best(usual, self.versions.current.ranking.score(features), selection.n)
         retrieval = self._retrieval(query, selection)
@@ -112,6 +112,13 @@ class Ranker:
             alone = _leaders(items, builder.opinion(model, view, items), n)
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
+
+    def _clocks_agree(self, query: Query, usual: np.ndarray) -> bool:
+        """Whether the candidates by the stream's clock are also those by the ranker's."""
+        catalogue = self.engine.catalogue
+        if not len(catalogue.expiries):
+            return True
+        return (now := self.clock()) >= query.now and not catalogue.withdrawn(usual, now).any()
 
     def _charted(
         self, query: Query, selection: Selection, score: Callable[[np.ndarray], np.ndarray]

@@ -5,7 +5,7 @@ import random
 
 import msgspec
 import pytest
-from streams import crowd, ids
+from streams import NOW, crowd, ids
 
 from stream_rec import Recommender
 from stream_rec.ranking.request import ListRequest
@@ -118,6 +118,18 @@ def test_item_expires_by_the_clock_with_no_event():
     for now, left, next_expiry in [(199, 2, 200), (200, 1, 300), (300, 0, float("inf"))]:
         assert len(rec.recommend("ann")) == left
         assert rec.engine.catalogue.next_expiry(now) == next_expiry
+
+
+def test_list_is_full_and_unexpired_whichever_clock_is_ahead():
+    rec = Recommender()
+    rec.learn_many(crowd(users=60, items=300, each=30))
+    first, second = ids(rec.recommend("u1", 2))
+    rec.set_item(first, expires=100)  # before the stream's clock
+    rec.set_item(second, expires=NOW)  # and after it
+    for now, expired in [(50, set()), (NOW - 1, {first}), (NOW, {first, second})]:
+        rec.ranker.clock = lambda now=now: now
+        assert {first, second} - set(ids(short := rec.recommend("u1"))) == expired
+        assert short == rec.recommend("u1", 200)[:10]
 
 
 def test_request_is_a_cache_key_and_a_json_body():
