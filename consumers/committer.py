@@ -29,8 +29,8 @@ from .membership import Membership
 from .shard import Shard
 
 BUSY_SECONDS = 2.0  # between checkpoints while events keep coming, at least
-LONGEST_SECONDS = 10.0
-TIME_SHARE = 0.1  # that checkpoints may take while events keep coming
+LONGEST_SECONDS = 30.0
+TIME_SHARE = 0.05  # that checkpoints may take while events keep coming
 FEED_BYTES = 128 * 2**20  # after so much in the feed, a checkpoint is due whatever the time
 TOPIC_SECONDS = 5.0  # between looks at the topic while there is nothing to commit
 

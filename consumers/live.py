@@ -20,7 +20,7 @@ from stream_rec.storage.redis.users import LIVE, LiveUser
 
 from .shard import Changes, Shard
 
-LONG_HISTORY = 16 * 1024  # bytes, from which on only the new events are written
+LONG_HISTORY = 2 * 1024  # bytes, from which on only the new events are written
 FEED_SECONDS = 5.0  # for which entries outlive their checkpoint, for replicas that lag
 
 Tail = list[bytes] | None  # a user's events since a checkpoint; None if their whole row is written

@@ -2,12 +2,13 @@
 
 import copy
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_rec.events.checks import Id
 from stream_rec.runtime import rebuild
 from stream_rec.runtime.core import Core
 from stream_rec.state.state import State
@@ -92,17 +93,7 @@ def changed_rows(
     The rows are copies, which another thread may read at leisure.
     """
     state, positions = shard.state, copy.deepcopy(shard.positions)
-    pages: dict[int, Page] = {partition: {} for partition in positions}
-    for user in shard.erased:
-        pages[home(user, meta.shards)][users.field(STORED, user)] = DELETED
-    shard.erased = []
-    changed = np.unique(np.concatenate([state.take_changes(name) for name in meta.user_tables]))
-    for row, tables in zip(changed.tolist(), dump_users(state, meta, changed), strict=True):
-        if (user := state.users.values[row]) is not None:
-            partition = home(user, meta.shards)
-            stored = StoredUser(row, positions[partition].offset, [*tables], state.items.count)
-            pages[partition][users.field(STORED, user)] = users.encode(stored)
-    rows: dict[int, Rows] = {partition: page.items() for partition, page in pages.items()}
+    rows = _changed_users(shard, meta)
     if keeper := positions.get(ITEM_SHARD):
         version = checkpoints[ITEM_SHARD].version + 1
         rows[ITEM_SHARD] = chain(rows[ITEM_SHARD], items.changed_rows(state, version))
@@ -111,8 +102,28 @@ def changed_rows(
     return {partition: (rows[partition], position) for partition, position in positions.items()}
 
 
-def dump_users(state: State, meta: Meta, rows: np.ndarray) -> Iterator[tuple[bytes, ...]]:
-    return zip(*(state.tables[name].dump(rows).split() for name in meta.user_tables), strict=True)
+def _changed_users(shard: Shard, meta: Meta) -> dict[int, Rows]:
+    """Only the copying happens now. The rows are encoded as they are read."""
+    state, erased, shard.erased = shard.state, set(map(str, shard.erased)), []
+    changed = np.unique(np.concatenate([state.take_changes(name) for name in meta.user_tables]))
+    members: dict[int, dict[int, Id]] = {partition: {} for partition in shard.positions}
+    deleted: dict[int, Page] = {partition: {} for partition in shard.positions}
+    for row in changed.tolist():
+        if (user := state.users.values[row]) is not None:
+            members[home(user, meta.shards)][row] = user
+    for user in erased - state.users.rows.keys():
+        deleted[home(user, meta.shards)][users.field(STORED, user)] = DELETED
+    rows: dict[int, Rows] = {}
+    for partition, ids in members.items():
+        copies = [state.tables[name].dump(np.fromiter(ids, int)) for name in meta.user_tables]
+        encoded = _encoded(ids, copies, shard.positions[partition].offset, state.items.count)
+        rows[partition] = chain(deleted[partition].items(), encoded)
+    return rows
+
+
+def _encoded(ids: dict[int, Id], copies: list[Packed], offset: int, item_rows: int) -> Rows:
+    for (row, user), *tables in zip(ids.items(), *(each.split() for each in copies), strict=True):
+        yield users.field(STORED, user), users.encode(StoredUser(row, offset, tables, item_rows))
 
 
 def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> None:

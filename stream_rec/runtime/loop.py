@@ -15,7 +15,8 @@ QUIET_SECONDS = 0.02  # without an event, after which the stream counts as idle
 LONGEST_WAIT = 0.25  # seconds for one read of the log
 # An example costs as much as fifty events, so they are rationed.
 EXAMPLES_A_SECOND = 300
-EXAMPLES_AT_ONCE, EXAMPLES_AFTER_A_BACKLOG = 1_000, 10_000
+EXAMPLES_AT_ONCE, EXAMPLES_IN_BULK = 20, 10_000
+BULK = 50_000  # events waiting that are a bulk load, not a hiccup; so is a backlog at the start
 HASTE = 4  # a backlog counts as so many times longer, and only its end gives examples
 
 
@@ -61,13 +62,14 @@ class Store(Protocol):
 
 def run(core: Core, log: Log, store: Store, goes_on: Callable[[bool], bool]) -> None:
     """Learn for as long as `goes_on`, which is told whether the stream is idle, says so."""
-    meter, active_at, wait = Meter(core, store.keep), 0.0, 0.0
+    meter, active_at, wait, in_bulk = Meter(core, store.keep), 0.0, 0.0, True
     live = Budget(EXAMPLES_A_SECOND, EXAMPLES_AT_ONCE)
-    bulk = Budget(EXAMPLES_A_SECOND, EXAMPLES_AFTER_A_BACKLOG)
+    bulk = Budget(EXAMPLES_A_SECOND, EXAMPLES_IN_BULK)
     while goes_on(time.monotonic() > active_at + QUIET_SECONDS):
         batches = log.read(min(wait, LONGEST_WAIT))
         behind = log.backlog + sum(len(batch.events) for batch in batches) > BEHIND
-        budget = bulk if behind else live
+        in_bulk = log.backlog > BULK or (in_bulk and (behind or not active_at))
+        budget = bulk if in_bulk else live
         for batch in batches:
             if batch.arrivals and not behind:
                 meter.check(batch.events)
