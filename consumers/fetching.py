@@ -103,5 +103,5 @@ def _varint(data: np.ndarray, at: int) -> tuple[int, int]:
         bits |= (data[at] & 0x7F) << shift
         at, shift = at + 1, shift + 7
     if at < len(data):
-        bits |= np.int64(data[at]) << shift
+        bits |= (data[at] & 0x7F) << shift
     return (bits >> 1) ^ -(bits & 1), at + 1
