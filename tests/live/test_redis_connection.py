@@ -7,12 +7,16 @@ from urllib.parse import quote
 
 import pytest
 import services
+from http_verbs import serving_redis
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from live import streams
 from redis import Redis
 from redis.connection import parse_url
-from services import eventually
+from services import catch_up, eventually
 
+from stream_rec import Client
+from stream_rec.consumers.upgrade import rebuild_redis
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.outages import AccessDenied
 from stream_rec.storage.redis.connection import Store
@@ -126,6 +130,28 @@ def test_logins_over_tls_work_and_a_refusal_names_no_password(start_redis):
             store.call("GET", "key")
         shown = "".join(traceback.format_exception(caught.value)) + repr(Deployment(redis=refused))
         assert "only#" not in shown and "wrong/" not in shown
+
+
+def test_a_reader_needs_no_other_right_on_a_cluster_and_follows_a_rebuild(
+    start_redis, new_deployment
+):
+    _, url = start_redis("--cluster", "--secure")
+    deployment, events = new_deployment(redis=url), streams.mixed(300)
+    reader = deployment._replace(redis=url.replace("learner", "reader", 1))
+    expected = streams.histories(streams.in_process(events))
+    with Client(*reader[:4]) as client, serving_redis(reader) as api, Client(url=api) as over_http:
+        catch_up(deployment, partitions=2)
+        over_http.apply(events)
+        catch_up(deployment)
+        for chosen in ({"factors": 4}, None):
+            for rec in (client, over_http):
+                rec.ping()
+                assert streams.histories(rec) == expected
+                assert rec.recommend("u1") and rec.status().events == len(events)
+            if chosen:
+                rebuild_redis(deployment, chosen)
+    with closing(Store(deployment)) as store:
+        assert len({name.partition(":")[0] for name in store.suffixes(store.keys.states)}) == 1
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
