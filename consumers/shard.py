@@ -118,6 +118,8 @@ class Shard:
         self._tell_updates(partition, updates if self.exchange.shared else [], end)
         self.changes.users |= {event.user: None for event in events if event.user is not None}
         self._note_erased()
+        # An erasure that was known has kept its user's events out, but their lists may be stored.
+        self.changes.erased += (each.user for each in events[:repeated] if each.type == "forget")
         self.positions[partition].offset = end
         self.positions[partition].events += len(events)
 

@@ -12,8 +12,11 @@ from live import streams
 from services import catch_up
 from streams import NOW
 
+from stream_rec.consumers import committer
 from stream_rec.consumers.transfer import exported, import_file
+from stream_rec.events import Event
 from stream_rec.events.schema import encode
+from stream_rec.storage.redis import lists
 
 
 def create_topic(admin, deployment, timestamps="CreateTime"):
@@ -67,3 +70,18 @@ def test_a_rating_and_at_once_a_forget_with_no_keys(deployment, admin, timestamp
         producer.send(deployment.topic, b'{"user": "kept", "item": 1}').get(30)
     catch_up(deployment)
     assert exported(deployment).users() == ["kept"]
+
+
+def test_an_erasure_that_was_told_just_before_a_crash_reaches_the_stored_lists(
+    deployment, connect, start_learner, monkeypatch
+):
+    client = connect()
+    with monkeypatch.context() as patch:  # neither a checkpoint nor the deletion is written
+        patch.setattr(committer.Committer, "start", lambda _: None)
+        patch.setattr(lists, "erase", lambda *_: [])
+        learner = start_learner(partitions=2)
+        for event in (Event("zebedee", "heat", 5.0), Event("zebedee", type="forget")):
+            assert client.wait(client.apply([Event("ann", "up", 4.0), event]))
+        learner.stop()
+    catch_up(deployment)
+    assert "zebedee" not in streams.everything_stored(deployment)
