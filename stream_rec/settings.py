@@ -10,10 +10,12 @@ from msgspec import Meta
 
 from stream_rec.events import limits
 from stream_rec.events.checks import InvalidField, Scale, check_kind
-from stream_rec.events.kinds import DISLIKED_BELOW, LUKEWARM, RATING, WORTH
+from stream_rec.events.kinds import HATED_BELOW, LOW_BELOW, LUKEWARM, RATING, WORTH
 
 ENVIRONMENT_PREFIX = "STREAM_REC_"
 LIKED_SHARE = 0.8
+#: The default models without a blender. With one, the sequence network is trained too.
+MODELS = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "content")
 
 # Settings are stored and read back, so they never hold `module:Class`, the form that is imported.
 ModelName = Annotated[str, Meta(pattern="^[^:]+$")]
@@ -36,7 +38,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     models: Annotated[
         tuple[ModelName, ...],
         Meta(description="The models that feed the blender: names, or module:Class for your own."),
-    ] = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "content")
+    ] = (*MODELS, "sequence")
     stored_lists: Annotated[
         bool, Meta(description="Keep every list in Redis too, for ZRANGE in any language.")
     ] = True
@@ -73,6 +75,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         liked_from = values.setdefault("liked_from", _default_liked_from(low, high))
         if not low <= liked_from <= high:
             raise InvalidField("liked_from", liked_from, f"must be from {low:g} to {high:g}")
+        if not values.get("blend", True):
+            values.setdefault("models", MODELS)
         return cls(**values)
 
     def worth(self, kind: str | None, rating: float | None = None) -> float:
@@ -85,9 +89,13 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if rating is None:
             return of_kind
         low, high = self.scale
-        rated = self.kinds["like"] * (1 if rating >= self.liked_from else LUKEWARM)
-        if rating < min(self.liked_from, low + DISLIKED_BELOW * (high - low)):
-            rated = self.kinds["dislike"]
+        share, rated = (rating - low) / (high - low), self.kinds["like"]
+        if rating < self.liked_from:
+            rated = (
+                self.kinds["dislike"]
+                if share < HATED_BELOW
+                else rated * LUKEWARM * (share >= LOW_BELOW)
+            )
         both = [rated] if kind in (None, RATING) else [rated, of_kind]
         return min(both) if min(both) < 0 else max(both)
 

@@ -39,7 +39,10 @@ _BY_MODEL = {
         **{f"{t}_gap": f"{text}, above the user's latest items" for t, text in _TRAITS.items()},
         **{f"{t}_oddness": f"{text}, unlike the user's latest" for t, text in _TRAITS.items()},
         **{f"{t}_spread": f"how the user's latest items vary in {t}" for t in _TRAITS},
-        **{f"share_{2**k}": f"the item's share of about {2**k:,} events" for k in (6, 9, 12, 15)},
+        **{
+            f"share_{2**k}": f"the item's share of about {2**k:,} events"
+            for k in (6, 9, 11, 12, 15)
+        },
         "count": "how many users have had the item",
         "liked": "the share of the item's ratings that are high",
         "stage_ahead": "how much later than now users tend to meet the item",

@@ -13,9 +13,9 @@ WORTH = {
     "return": -5.0,
     "skip": 0.0,
 }
-# A liked rating is worth a like, and one below this share of the scale a dislike.
-DISLIKED_BELOW = 0.5
-LUKEWARM = 0.2  # of a like's worth, for a rating between those
+# A rating that is not liked is worth a share of a like, then nothing, then a dislike.
+LUKEWARM = 0.2
+LOW_BELOW, HATED_BELOW = 0.5, 0.24  # of the scale: 2 stars and 1 star, from 0 or 1 up to 5
 
 # Histories store these codes, so the order above is fixed.
 BUILT_IN = (RATING, *WORTH)

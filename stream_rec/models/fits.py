@@ -13,7 +13,8 @@ from stream_rec.state.steps import CHUNK
 from stream_rec.state.tables import Fixed
 
 GROWTH = 0.2  # of the stream between two fits,
-LONGEST_WAIT = 50_000  # up to so many events
+USUAL_WAIT = 50_000  # up to so many events,
+SLOW_GROWTH, LONGEST_WAIT = 0.05, 250_000  # and the same again for a long stream
 
 DUE = "fits.due"  # the table that holds the count of steps from which the next fit is due
 SCHEDULE = np.dtype([("steps", "i8")])
@@ -56,7 +57,7 @@ class Fits(NamedTuple):
 
 def run(jobs: dict[str, Job], steps: int) -> Fits:
     """`jobs` are by model, and read the window as it was after so many steps."""
-    due = steps + min(int(GROWTH * steps), LONGEST_WAIT)
+    due = steps + int(min(GROWTH * steps, max(USUAL_WAIT, SLOW_GROWTH * steps), LONGEST_WAIT))
     tables = {DUE: np.array([(max(due, CHUNK),)], SCHEDULE)}
     with one_thread():  # or the sums would depend on the number of cores
         for model, job in jobs.items():

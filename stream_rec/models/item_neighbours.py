@@ -102,7 +102,8 @@ class ItemNeighbours(Model):
         _drop_pairs(self.pairs.pool, freed, self.pairs.dirty)
 
     def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
-        return _explain(*self._tables(), query.recent, query.distances, query.against, items)
+        low = query.recent_stars < self.context.history.tariff["low_below"]
+        return _explain(*self._tables(), query.recent, query.distances, query.against | low, items)
 
     def _tables(self) -> tuple[Pool, np.ndarray]:
         return self.pairs.pool, self.traffic.rows
@@ -172,13 +173,14 @@ def _claim(cells: np.ndarray, span: Record, item: int, weight: float) -> int:
     for way in range(WAYS):
         pair = cells[np.uint64(start + way)]
         strength = pair.forward + pair.backward - f32(1e30) * f32(pair.item == item)
+        strength -= f32(pair.item == NOWHERE)
         weakest = way if strength < least else weakest
         least = min(strength, least)
     pair = cells[np.uint64(start + weakest)]
     if least > 2 * weight:
         _fade(pair, f32(1) - weight / least)
         return NOWHERE
-    if least >= 0:
+    if pair.item != item:
         _reset(pair, item)
     return start + weakest
 

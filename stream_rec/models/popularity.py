@@ -107,7 +107,7 @@ class Popularity(Model):
         return _lift_for_newcomers(self.items.rows, self.stream.rows, items, self.trends(items))
 
     def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        latest = view.recent, view.distances, view.met
+        latest = view.recent, view.distances, view.met, view.now
         _describe(self.items.rows, self.stream.rows, *latest, candidates.items, out)
 
 
@@ -174,6 +174,7 @@ def _describe(
     recent: np.ndarray,
     distances: np.ndarray,
     met: int,
+    now: float,
     rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -184,7 +185,7 @@ def _describe(
     prefetch_rows(items, rows)
     for at, row in enumerate(rows):
         item = items[row]
-        _traits(item, stream, shares, traits, at)
+        _traits(item, stream, now, shares, traits, at)
         count[at] = np.log(f32(item.met + 1))
         liked[at] = _by_rating(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
         stage_ahead[at] = item.stage - stage
@@ -196,7 +197,7 @@ def _describe(
     if len(recent):
         usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
         for at, row in enumerate(recent[:COMPARED]):
-            _traits(items[row], stream, shares, usual, at)
+            _traits(items[row], stream, now, shares, usual, at)
         for k, least in enumerate(LEAST_SPREADS):
             mean, variance = _moments(usual[k], distances)
             spread = np.sqrt(variance + least**2)
@@ -206,9 +207,11 @@ def _describe(
 
 
 @inner
-def _traits(item: Record, stream: Record, shares: np.ndarray, out: np.ndarray, at: int) -> None:
+def _traits(
+    item: Record, stream: Record, now: float, shares: np.ndarray, out: np.ndarray, at: int
+) -> None:
     """A column of TRAITS. The age is a share of the stream."""
-    out[0, at] = np.log(f32(trend.trend_of(item, stream, shares)))
+    out[0, at] = np.log(f32(trend.trend_of(item, stream, now, shares)))
     out[1, at] = _by_rating(item.stars, item, (stream.stars + USUAL_STARS) / (stream.ratings + 1))
     out[2, at] = 1 - item.born / stream.met if item.met else 0
     out[3, at] = item.stage

@@ -15,7 +15,6 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.events.kinds import SKIPPED
 from stream_rec.kernels.jit import Record, f32, kernel, numbered
 from stream_rec.kernels.simd import dot, mix
 from stream_rec.models.base import Candidates, Context, Model, Votes
@@ -23,7 +22,7 @@ from stream_rec.models.fits import Job
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
-from stream_rec.state.worth import worth_of
+from stream_rec.state.worth import counts_for
 
 RANK = 32
 RIDGE = 300.0  # λ
@@ -62,7 +61,7 @@ class PureSVD(Model):
 
     def consider(self, query: Query) -> np.ndarray:
         """The history folded in three ways, one for each feature."""
-        history = query.cells, query.log, query.mean
+        history = query.cells, query.log, query.mean, query.least_stars
         return _fold(self.items.rows, self.stream.rows, self.context.history.tariff, *history)
 
     def propose(self, view: np.ndarray) -> Votes:
@@ -118,18 +117,19 @@ def _fold(
     cells: np.ndarray,
     log: np.ndarray,
     mean: float,
+    least_stars: float,
 ) -> np.ndarray:
     folded: Record = np.zeros(3, ITEM)
     whole, lately, liked = folded[0].vector, folded[1].vector, folded[2].vector
     for cell in cells[-DEPTH:]:
-        if cell.flags & MET and worth_of(tariffs[0], cell.kind, cell.stars) >= 0:
+        if cell.flags & MET and counts_for(tariffs[0], cell, least_stars):
             mix(1, whole, np.sqrt(f32(cell.count)), rows[cell.item].vector)
         if not np.isnan(cell.stars):
             mix(1, liked, cell.stars - mean, rows[cell.item].vector)
     weight = later = f32(1)
     for at in range(len(log) - 1, -1, -1):
         entry = log[at]
-        if entry.kind != SKIPPED and worth_of(tariffs[0], entry.kind, entry.stars) >= 0:
+        if counts_for(tariffs[0], entry, least_stars):
             mix(1, lately, weight, rows[entry.item].vector)
             later *= f32(RECENCY)
         weight = weight if log[at - 1].time == entry.time else later  # a moment has no order

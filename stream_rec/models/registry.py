@@ -15,6 +15,7 @@ BUILT_IN = {
     "user_neighbours": "stream_rec.models.user_neighbours:UserNeighbours",
     "embedding": "stream_rec.models.embedding:Embedding",
     "content": "stream_rec.models.content:Content",
+    "sequence": "stream_rec.models.sequence:Sequence",
     "network": "stream_rec.models.optional.network:Network",
     "puresvd": "stream_rec.models.pure_svd:PureSVD",
     "funksvd": "stream_rec.models.factors:FunkSVD",

@@ -8,6 +8,9 @@ clock, so it suits a busy stream and a quiet one. A horizon that holds little le
 
 The weights w are fitted online (by EM) to whichever horizons predict this stream's next events.
 A late event adds only what would be left of it by now.
+
+The trend is also kept as it stood before the clock last moved. A training example reads that, as
+its list was made before any event of its timestamp, which may be a whole day.
 """
 
 import numpy as np
@@ -16,8 +19,9 @@ from stream_rec.kernels.jit import Record, distinct, f32, inner, kernel, roughly
 from stream_rec.kernels.simd import prefetch_rows
 
 DAY = 86_400.0
-HALF_LIVES = np.array([2**6, 2**9, 2**12, 2**15, 2**19])  # events
-HALF_DAYS = np.array([0.5, 3, 14, 90, np.inf])
+HALF_LIVES = np.array([2**6, 2**9, 2**11, 2**12, 2**15, 2**19])  # events
+HALF_DAYS = np.array([0.5, 4, 21, 365, 3650, np.inf])
+FIRST_MIXTURE = (0.25, 0.25, 0.3, 0.1, 0.05, 0.05)
 HORIZONS = len(HALF_LIVES)
 RATES, CLOCK_RATES = np.log(2) / HALF_LIVES, np.log(2) / (DAY * HALF_DAYS)
 PRIOR = 5.0
@@ -28,13 +32,15 @@ FADED = 30.0  # an exponent at which nothing is left
 CHART = 1024  # items kept in order of trend, so that no list scans the catalogue
 CHART_EVERY = 256  # events between two orderings
 
+NOW, BEFORE = 0, 1  # the two states of a trend
+
 # An item's worth at a horizon is exp(level − faded), so that fading touches no item.
-ITEM_FIELDS = [("levels", "f8", HORIZONS)]
+ITEM_FIELDS = [("levels", "f8", (2, HORIZONS)), ("time", "f8")]  # the clock when it last counted
 STREAM_FIELDS = [
     ("counted", "i8"),
     ("time", "f8"),
-    ("faded", "f8", HORIZONS),
-    ("recent", "f8", HORIZONS),  # the worth of all items
+    ("faded", "f8", (2, HORIZONS)),
+    ("recent", "f8", (2, HORIZONS)),  # the worth of all items
     ("mixture", "f8", HORIZONS),
     ("charted", "i8"),
     ("chart", "i4", CHART + CHART_EVERY),  # the leaders, then the items met since
@@ -43,7 +49,7 @@ STREAM_FIELDS = [
 
 
 def begin(streams: np.ndarray) -> None:
-    streams["mixture"], streams["faded"] = 1 / HORIZONS, FADED
+    streams["mixture"], streams["faded"] = FIRST_MIXTURE, FADED
 
 
 @inner
@@ -55,20 +61,28 @@ def count_event(
     A late event, or one that merely repeats another, moves the horizons little.
     """
     passed, late = max(time - stream.time, 0.0), max(stream.time - time, 0.0)
-    stream.time += passed
+    for h in range(HORIZONS * (passed > 0)):
+        stream.faded[BEFORE, h], stream.recent[BEFORE, h] = (
+            stream.faded[NOW, h],
+            stream.recent[NOW, h],
+        )
+    stream.time = max(stream.time, time)
+    for h in range(HORIZONS * (item.time < stream.time)):
+        item.levels[BEFORE, h] = item.levels[NOW, h]
+    item.time = stream.time
     news = novelty * _left(late / DAY)
-    expected = trend_of(item, stream, shares)
+    expected = trend_of(item, stream, np.inf, shares)
     pace = news / min(stream.counted + 100, MIXTURE_MEMORY)
     for h in range(HORIZONS):
         credit = stream.mixture[h] * (shares[h] + LEAST_SHARE) / expected
         credit += LEAST_CREDIT * (1 / HORIZONS - credit)
         stream.mixture[h] += pace * (credit - stream.mixture[h])
         fading = RATES[h] * news + CLOCK_RATES[h] * passed
-        stream.faded[h] += fading
+        stream.faded[NOW, h] += fading
         added = f32(worth * novelty) * _left(CLOCK_RATES[h] * late)
-        stream.recent[h] = stream.recent[h] * np.exp(-fading) + added
-        own = _left(stream.faded[h] - item.levels[h]) + added
-        item.levels[h] = stream.faded[h] + np.log(own) if own else 0
+        stream.recent[NOW, h] = stream.recent[NOW, h] * np.exp(-fading) + added
+        own = _left(stream.faded[NOW, h] - item.levels[NOW, h]) + added
+        item.levels[NOW, h] = stream.faded[NOW, h] + np.log(own) if own else 0
     stream.counted += 1
 
 
@@ -80,12 +94,13 @@ def _left(exponent: float) -> float:
 
 
 @inner
-def trend_of(item: Record, stream: Record, shares: np.ndarray) -> float:
+def trend_of(item: Record, stream: Record, now: float, shares: np.ndarray) -> float:
     """Also fills in the item's share at each horizon."""
-    trend, share = LEAST_SHARE, 0.0
+    trend, share, state = LEAST_SHARE, 0.0, BEFORE if now < stream.time else NOW
+    own_state = state if item.time == stream.time else NOW
     for h in range(HORIZONS - 1, -1, -1):
-        own = _left(stream.faded[h] - item.levels[h])
-        shares[h] = share = (own + PRIOR * share) / (stream.recent[h] + PRIOR)
+        own = _left(stream.faded[state, h] - item.levels[own_state, h])
+        shares[h] = share = (own + PRIOR * share) / (stream.recent[state, h] + PRIOR)
         trend += stream.mixture[h] * share
     return trend
 
@@ -95,7 +110,7 @@ def trends_of(items: np.ndarray, streams: np.ndarray, rows: np.ndarray) -> np.nd
     trends, shares = np.empty(len(rows), np.float32), np.empty(HORIZONS, np.float32)
     prefetch_rows(items, rows)
     for at, row in enumerate(rows):
-        trends[at] = trend_of(items[row], streams[0], shares)
+        trends[at] = trend_of(items[row], streams[0], np.inf, shares)
     return trends
 
 
@@ -103,7 +118,7 @@ def trends_of(items: np.ndarray, streams: np.ndarray, rows: np.ndarray) -> np.nd
 def enter_chart(stream: Record, row: int, worth: float) -> bool:
     """Returns whether the chart is due to be ordered."""
     stream.chart[stream.charted] = row
-    stream.chart_trends[stream.charted] = worth / (stream.recent[HORIZONS // 2] + PRIOR)
+    stream.chart_trends[stream.charted] = worth / (stream.recent[NOW, HORIZONS // 2] + PRIOR)
     stream.charted += 1
     return stream.counted % CHART_EVERY == 0
 

@@ -44,7 +44,7 @@ class UserFeatures(Model):
 
     name = "history"
     features = (*FROM_LOG, *FROM_CELLS, *OF_USER)
-    formula = {"habit": 2.0, "ongoing": -1.0, "skips": -0.5}  # noqa: RUF012
+    formula = {"habit": 4.0, "met": 0.5, "ongoing": -2.5, "skips": -0.5}  # noqa: RUF012
     penalties = {"disliked": 10.0}  # noqa: RUF012
     say = 0.5
 

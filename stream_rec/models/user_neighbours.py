@@ -10,7 +10,6 @@ cosine (see `similarity`) to predict ratings:
 
 import numpy as np
 
-from stream_rec.events.kinds import SKIPPED
 from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.kernels.simd import prefetch, prefetch_cells
 from stream_rec.models.base import Candidates, Context, Model, Votes
@@ -20,7 +19,7 @@ from stream_rec.state.cells import LOG_LENGTH
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, cells_of
 from stream_rec.state.window import RATERS
-from stream_rec.state.worth import worth_of
+from stream_rec.state.worth import counts_for
 
 MATCHED = 10  # of the user's latest items, whose raters are looked at
 RECENCY = 0.82  # of an item's weight, for each step back in the user's history
@@ -90,7 +89,7 @@ class UserNeighbours(Model):
         tables = window.heads.rows, window.visits.pool
         latest = query.recent, query.distances, query.against
         neighbours = _find_neighbours(*tables, window.raters.pool, query.pseudonym, *latest)
-        totals = query.mean, query.spread, query.squares
+        totals = query.least_stars, query.mean, query.spread, query.squares
         with self._own.of(log["item"].copy()) as place:
             _compare(neighbours, *tables, self.context.history.tariff, log, *totals, place)
         return neighbours
@@ -164,6 +163,7 @@ def _compare(
     visits: Pool,
     tariffs: np.ndarray,
     own: np.ndarray,
+    least_stars: float,
     own_mean: float,
     own_spread: float,
     own_squares: float,
@@ -176,7 +176,7 @@ def _compare(
             prefetch(visits.cells[start + ahead])
     liked = np.empty(len(own), np.float32)
     for at, entry in enumerate(own):
-        liked[at] = entry.kind != SKIPPED and worth_of(tariffs[0], entry.kind, entry.stars) >= 0
+        liked[at] = counts_for(tariffs[0], entry, least_stars)
     for number, neighbour in enumerate(neighbours):
         start, match = _window(neighbour, REACH)
         theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + REACH + 1]

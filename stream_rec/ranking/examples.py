@@ -18,7 +18,7 @@ from stream_rec.state.vocabulary import UNKNOWN
 WINDOW = 20_000  # closed examples kept
 OPEN = 64  # examples that stay open,
 MOST_OPEN = 256  # or more while the clock stands still, as their moments may not be over
-ALL_UNTIL = 30_000  # every moment is sampled until there have been so many; then ever fewer
+ALL_UNTIL = 50_000  # every moment is sampled until there have been so many; then ever fewer
 LEAST_RATE = 0.15
 TIMELESS = 5_000  # events to a timestamp, from which their order stands in for the time
 REPEATING = 0.02  # the share of repeats from which a stream has something to teach about them

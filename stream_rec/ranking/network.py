@@ -14,10 +14,10 @@ import numpy as np
 
 from stream_rec.kernels.jit import f32, inner, kernel
 
-UNITS = 64
+UNITS = 48
 PASSES, FURTHER_PASSES = 10, 5  # over the examples: from nothing, and from an earlier network
 BATCH = 64  # examples
-DECAY = 0.14  # of the weights in the first step, times the root of the number of examples
+DECAY = 0.22  # of the weights in the first step, times the root of the number of examples
 SAMPLE = 4_000  # examples from which the features are standardised
 NOISE, FURTHER_NOISE = 0.5, 0.15  # that a unit's sum starts with; it wakes dead ones
 LEAST_SPREAD = 1e-3  # a feature that varies less is not used

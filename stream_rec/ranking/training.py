@@ -20,7 +20,7 @@ TOP = 10
 SHUFFLED_LISTS = 50
 BLOCK = 512  # rows
 TREES: dict[str, Any] = {
-    "learning_rate": 0.1,
+    "learning_rate": 0.05,
     "num_leaves": 16,
     "extra_trees": True,
     "feature_fraction": 0.4,

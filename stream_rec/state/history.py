@@ -25,7 +25,15 @@ CLICK = 30.0  # seconds that are taken to lie between a visitor's items
 REBUILT_REPEATS = 1_000  # of one cell, beyond the log
 
 RATING_TOTALS = [("ratings", "i8"), ("stars", "f8"), ("squares", "f8")]
-TOTALS = np.dtype([*RATING_TOTALS, ("pseudonym", "i8"), ("met", "i8"), ("steps", "i8")])
+TOTALS = np.dtype(
+    [
+        *RATING_TOTALS,
+        ("pseudonym", "i8"),
+        ("met", "i8"),  # items
+        ("steps", "i8"),
+        ("logged_from", "f8"),  # the time of the last entry that has left the log
+    ]
+)
 STREAM = np.dtype(
     [
         ("steps", "i8"),
@@ -47,6 +55,7 @@ class Query(NamedTuple):
     recent_stars: np.ndarray
     distances: np.ndarray
     against: np.ndarray
+    least_stars: float  # a lower rating counts against its item
     mean: float
     squares: float  # Σ stars² of all their ratings
     spread: float  # Σ (stars − mean)²
@@ -74,7 +83,7 @@ class Histories:
         return taken, steps[:made]
 
     def _query(self, row: int, user: int, now: float) -> Query:
-        ratings, stars, squares, alias, met, steps = self.totals.rows[row].item()
+        ratings, stars, squares, alias, met, steps, _ = self.totals.rows[row].item()
         cells, log, mean = self.cells[row], self.log[row], stars / max(ratings, 1)
         spread = max(squares - mean * stars, 0.0)
         latest = _latest(cells, log, self.tariff)
@@ -165,11 +174,12 @@ def _advance(streams: np.ndarray, steps: np.ndarray) -> None:
 @kernel
 def _latest(
     cells: np.ndarray, log: np.ndarray, tariffs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
     items, against = np.empty(QUERY_DEPTH, np.int32), np.empty(QUERY_DEPTH, np.bool_)
     stars, distances = np.empty(QUERY_DEPTH, np.float32), np.empty(QUERY_DEPTH, np.float32)
     now = log[-1].time if len(log) else 0.0
     depth = recording.latest_items(
         cells, log, tariffs[0], NOWHERE, now, items, stars, distances, against
     )
-    return items[:depth], stars[:depth], distances[:depth], against[:depth]
+    least = recording.least_stars(tariffs[0], stars[:depth])
+    return items[:depth], stars[:depth], distances[:depth], against[:depth], least

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_rec.events.kinds import DISLIKED, LIKED, RATED, SKIPPED, VIEWED
+from stream_rec.events.kinds import DISLIKED, LIKED, PURCHASED, RATED, RETURNED, SKIPPED, VIEWED
 from stream_rec.kernels.jit import Record, f32, fill, inner, kernel
 from stream_rec.state.cells import COUNTED, JUDGED, LOG_LENGTH, RATE, UNRATE, VIEW
 from stream_rec.state.index import (
@@ -18,6 +18,7 @@ from stream_rec.state.worth import worth_of
 
 LONG_MOMENT = 8  # where more events share a timestamp, their order is taken to mean something
 PAUSE = 30.0  # seconds; a distance grows by log(1 + age / PAUSE)
+KEEN = 5  # recent items that are not rated low, from which a low rating is no dislike
 SEARCHED = 4  # entries of the log that are read for each recent item wanted, skips aside
 
 
@@ -52,7 +53,7 @@ def _take(
 ) -> bool:
     own, log = cells_of(cells, event.user), cells_of(logs, event.user)
     kind = event.kind + VIEWED * (event.action == VIEW and event.kind == RATED)
-    acts = kind != RATED and _is_new_act(own, log, event, kind)
+    acts = kind != RATED and _is_new_act(own, log, user, event, kind)
     rates = event.action != VIEW and _is_new_rating(own, event)
     if not (acts or rates):
         return False
@@ -72,19 +73,21 @@ def _take(
         against = min(worth, step.worth) < 0
         step.worth = min(worth, step.worth) if against else max(worth, step.worth)
     _total(user, step)
+    _trim(logs, user, event.user)
     return True
 
 
 @inner
-def _is_new_act(cells: np.ndarray, log: np.ndarray, event: Record, kind: int) -> bool:
+def _is_new_act(cells: np.ndarray, log: np.ndarray, user: Record, event: Record, kind: int) -> bool:
     """An event that is older than the log, and within its cell's times, is taken for a resend."""
     position = cell_of_kind(cells, event.item, kind)
     if position == NOWHERE or not cells[position].first <= event.time <= cells[position].time:
         return True
     if event.time in (cells[position].first, cells[position].time):
         return False
-    forgotten = len(log) == LOG_LENGTH and event.time <= log[0].time
-    return not forgotten and _logged_at(log, event.item, kind, event.time) == NOWHERE
+    return (
+        event.time > user.logged_from and _logged_at(log, event.item, kind, event.time) == NOWHERE
+    )
 
 
 @inner
@@ -173,7 +176,18 @@ def _log(logs: Pool, event: Record, kind: int, stars: float) -> None:
     log = cells_of(logs, event.user)
     entry = log[open_place(log, event.time)]
     entry.item, entry.kind, entry.stars, entry.time = event.item, kind, stars, event.time
-    drop_first(logs, event.user, max(len(log) - LOG_LENGTH, 0))
+
+
+@inner
+def _trim(logs: Pool, user: Record, row: int) -> None:
+    """The log has no gaps: what is older than an entry that has left it leaves too."""
+    log, count = cells_of(logs, row), 0
+    while count < len(log) and (
+        len(log) - count > LOG_LENGTH or log[count].time < user.logged_from
+    ):
+        user.logged_from = max(user.logged_from, log[count].time)
+        count += 1
+    drop_first(logs, row, count)
 
 
 @inner
@@ -239,8 +253,23 @@ def latest_items(
         searched += 1
         if depth == len(items) or searched == SEARCHED * len(items):
             break
+    least = least_stars(tariff, stars[:depth])
+    for k in range(depth):
+        against[k] |= stars[k] < least
     _measure(distances[:depth])
     return depth
+
+
+@inner
+def least_stars(tariff: Record, recent_stars: np.ndarray) -> float:
+    """Ratings below this count against their items, as those worth less than nothing always do.
+
+    Someone who rates much also rates what they find poor, and that shows what they watch.
+    """
+    fine = 0
+    for stars in recent_stars:
+        fine += not stars < tariff.low_below
+    return tariff.low_below if fine < KEEN else f32(0)
 
 
 @inner
@@ -248,6 +277,7 @@ def verdict(cells: np.ndarray, tariff: Record, item: int) -> tuple[float, bool]:
     """The user's rating of an item, and whether they are against it.
 
     The latest event that says more than a view decides, so a look does not undo a dislike.
+    Returns count once they undo half of the purchases.
     """
     stars, said_for, said_against = f32(np.nan), -1.0, -2.0
     position = first_cell(cells, item)
@@ -255,7 +285,10 @@ def verdict(cells: np.ndarray, tariff: Record, item: int) -> tuple[float, bool]:
         cell = cells[position]
         worth = worth_of(tariff, cell.kind, cell.stars)
         stars = cell.stars if cell.kind == RATED else stars
-        if worth < 0:
+        bought = cell_of_kind(cells, item, PURCHASED) if cell.kind == RETURNED else NOWHERE
+        if bought != NOWHERE and 2 * cell.count < cells[bought].count:
+            worth = f32(0)
+        if worth < 0 or cell.stars < tariff.low_below:
             said_against = max(said_against, cell.time)
         elif worth > tariff.worths[VIEWED] or cell.flags & RATE:
             said_for = max(said_for, cell.time)

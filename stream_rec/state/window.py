@@ -29,7 +29,7 @@ from stream_rec.state.vocabulary import UNKNOWN
 MOST_SEQUENCES = 100_000
 MOST_VISITS = 2_000_000
 KEPT = 0.9  # of those bounds, when one is passed
-LENGTH = 1_000  # visits in one sequence
+LENGTH = 2_000  # visits in one sequence
 RATERS = 192  # kept for each item
 SAME_VISIT = 1_800.0  # seconds within which doing the same again is no new visit
 
@@ -63,7 +63,7 @@ class Window:
             done, count = _learn(*self._tables(), steps, count)
             if not len(steps := steps[done:]):
                 return
-            self.visits.make_room()
+            self.visits.make_room(2 * LENGTH)
             self.raters.make_room()
 
     def latest_first(self) -> np.ndarray:

@@ -6,10 +6,12 @@ from stream_rec.events import limits
 from stream_rec.events.kinds import (
     BUILT_IN,
     DISLIKED,
-    DISLIKED_BELOW,
+    HATED_BELOW,
     LIKED,
+    LOW_BELOW,
     LUKEWARM,
     RATED,
+    SKIPPED,
     VIEWED,
     code_of,
 )
@@ -24,6 +26,7 @@ UNNAMED = "other"  # a kind that came when the names were full
 TARIFF = np.dtype(
     [
         ("liked_from", "f4"),
+        ("low_below", "f4"),
         ("count", "i4"),
         ("kinds", "u4", limits.KINDS + 1),
         ("worths", "f4", limits.KINDS + 1),
@@ -58,6 +61,7 @@ def tariff_of(settings: Settings) -> np.ndarray:
     worths = dict.fromkeys(BUILT_IN, 0.0) | settings.kinds
     tariff = np.zeros(1, TARIFF)
     tariff["liked_from"] = to_stars(settings.liked_from, settings.scale)
+    tariff["low_below"] = np.minimum(tariff["liked_from"], LOW_BELOW * STARS)
     tariff["count"] = len(worths)
     tariff["kinds"][0, : len(worths)] = list(map(code_of, worths))
     tariff["worths"][0, : len(worths)] = list(worths.values())
@@ -70,10 +74,18 @@ def worth_of(tariff: Record, kind: int, stars: float) -> float:
     if kind == RATED:
         if stars >= tariff.liked_from:
             return tariff.worths[LIKED]
-        if stars < DISLIKED_BELOW * STARS:
+        if stars < f32(HATED_BELOW * STARS):
             return tariff.worths[DISLIKED]
-        return f32(0) if np.isnan(stars) else f32(LUKEWARM) * tariff.worths[LIKED]
+        return f32(LUKEWARM) * tariff.worths[LIKED] if stars >= tariff.low_below else f32(0)
     for at in range(tariff.count):
         if tariff.kinds[at] == kind:
             return tariff.worths[at]
     return tariff.worths[VIEWED]
+
+
+@inner
+def counts_for(tariff: Record, event: Record, least_stars: float) -> bool:
+    """Whether a cell or an entry of a log speaks for its item."""
+    if event.kind == SKIPPED or event.stars < least_stars:
+        return False
+    return worth_of(tariff, event.kind, event.stars) >= 0

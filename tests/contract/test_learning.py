@@ -145,3 +145,26 @@ def test_any_sequence_of_events_and_restarts_leaves_what_a_dictionary_would(rest
             assert {rated.item: rated.rating for rated in rec.history(user)} == plain.history(user)
             remaining = plain.listed - plain.hidden - set(plain.history(user))
             assert sorted(ids(rec.recommend(user, 30))) == sorted(remaining)
+
+
+def test_kinds_and_repeats_are_kept_in_time_order(rec):
+    rec.learn_one("ann", "tea", None, NOW + 9, kind="purchase")
+    rec.learn_many(
+        {
+            "user": ["ann"] * 5,
+            "item": ["tea", "tea", "tea", "mug", "mug"],
+            "rating": [None, None, None, 5, None],
+            "timestamp": [NOW, NOW + 5, NOW + 9, NOW + 7, NOW + 8],
+            "kind": [None, "purchase", "purchase", None, "wished for"],
+        }
+    )
+    assert [(*entry, entry.kind) for entry in rec.history("ann")] == [
+        ("tea", None, NOW, "view"),
+        ("tea", None, NOW + 5, "purchase"),
+        ("mug", 5, NOW + 7, "rating"),
+        ("mug", None, NOW + 8, "wished for"),
+        ("tea", None, NOW + 9, "purchase"),
+    ]
+    for kind in ("x" * 65, "a\nb", 1.5):
+        with pytest.raises(ValueError, match="kind must"):
+            rec.learn_one("ann", "tea", kind=kind)

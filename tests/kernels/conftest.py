@@ -8,7 +8,10 @@ import pytest
 from streams import columns, mixed
 
 from stream_rec import Recommender
+from stream_rec.settings import Settings
 from stream_rec.state import history, recording
+
+WORTH = Settings.of().worth
 
 
 class Met(NamedTuple):
@@ -16,6 +19,10 @@ class Met(NamedTuple):
     item: int
     stars: float
     time: float
+
+    @property
+    def worth(self):
+        return WORTH(None, None if math.isnan(self.stars) else self.stars)
 
 
 class Twin:
@@ -52,6 +59,13 @@ class Twin:
     def recent(self, user):
         latest = self.history(user)[::-1][: history.QUERY_DEPTH]
         return latest, self.distances(latest, latest[0].time)
+
+    @staticmethod
+    def wanted(latest_first):
+        """Which of a user's latest items do not count against."""
+        stars = np.array([met.stars for met in latest_first])
+        keen = np.count_nonzero(~(stars < 2.5)) >= recording.KEEN
+        return ~(stars < (2 if keen else 2.5))
 
     @staticmethod
     def distances(latest_first, now):

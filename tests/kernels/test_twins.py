@@ -1,5 +1,7 @@
 """Each default model's kernels against its formulas in plain NumPy."""
 
+from itertools import compress
+
 import numba
 import numpy as np
 import pytest
@@ -21,13 +23,19 @@ def mean_of(history):
 
 def test_popularity(twin):
     items, stars = np.array([(met.item, met.stars) for met in twin.events]).T
-    met, ages = items[:, None] == twin.items, np.arange(len(items))[::-1]
+    met = items[:, None] == twin.items
     rows, features = twin.model("popularity").items.rows[twin.items], twin.features(0)
     assert rows["met"].tolist() == met.sum(axis=0).tolist()
     assert rows["liked"].tolist() == ((stars >= 4) @ met.astype(int)).tolist()
     assert rows["stars"].tolist() == (np.nan_to_num(stars) @ met).tolist()
-    weights = 0.5 ** (ages / trend.HALF_LIVES[:, None])
-    shares = weights @ met / (weights.sum(axis=1, keepdims=True) + 1)
+    worths, times = np.array([(max(met.worth, 0), met.time) for met in twin.events]).T
+    ages = np.cumsum(worths[::-1] > 0)[::-1] - 1
+    days = (times[worths > 0].max() - times) / trend.DAY
+    weights = worths * 0.5 ** (ages / trend.HALF_LIVES[:, None] + days / trend.HALF_DAYS[:, None])
+    shares = [0]
+    for own in weights[::-1]:
+        shares.insert(0, (own @ met + trend.PRIOR * shares[0]) / (own.sum() + trend.PRIOR))
+    shares = np.array(shares[:-1])
     assert features["popularity.share_64"] ** 2 == approx(shares[0], rel=0.02)
     mixture = twin.model("popularity").stream.rows["mixture"][0]
     assert mixture.sum() == approx(1)
@@ -46,27 +54,28 @@ def test_trend_follows_the_half_life_that_suits_the_stream(lasting, favoured):
 
 def test_item_neighbours(make_twin):
     twin, model = make_twin(400, users=40, items=12), item_neighbours  # few enough to evict none
-    forward, products, squares = np.zeros((3, len(twin.items), len(twin.items)))
+    forward, backward, products, squares = np.zeros((4, len(twin.items), len(twin.items)))
     for met, earlier, distances, history in twin.steps():
-        for other, distance in zip(earlier, distances, strict=True):
-            forward[other.item, met.item] += model.DECAY**distance
+        for other, distance, wanted in zip(earlier, distances, twin.wanted(earlier), strict=True):
+            forward[other.item, met.item] += model.DECAY**distance * (met.worth >= 0)
+            backward[met.item, other.item] += model.DECAY**distance * wanted
             first, second = other.stars - mean_of(history), met.stars - mean_of(history)
             if not np.isnan(first * second):
                 products[[other.item, met.item], [met.item, other.item]] += first * second
                 squares[[other.item, met.item], [met.item, other.item]] += first**2, second**2
     cosine = products / np.sqrt((squares + model.PRIOR_SQUARES) * (squares.T + model.PRIOR_SQUARES))
-    masses = (forward + forward.T).sum(axis=1) + model.PRIOR_MASS
+    masses = (forward + backward).sum(axis=1) + model.PRIOR_MASS
     (latest, distances), features = twin.recent(0), twin.features(0)
     rows = [met.item for met in latest]
-    says = model.RECENCY**distances / masses[rows]
+    says = twin.wanted(latest) * model.RECENCY**distances / masses[rows]
     assert features["item_neighbours.forward"] == approx(says @ forward[rows], abs=1e-6)
-    assert features["item_neighbours.backward"] == approx(says @ forward.T[rows], abs=1e-6)
+    assert features["item_neighbours.backward"] == approx(says @ backward[rows], abs=1e-6)
     deviations = np.array([met.stars for met in latest]) - mean_of(latest)
     sims = cosine[rows][~np.isnan(deviations)]
     predicted = deviations[~np.isnan(deviations)] @ sims / (np.abs(sims).sum(axis=0) + 0.5)
     assert features["item_neighbours.deviation"] == approx(predicted, abs=1e-4)
     similar = twin.model("item_neighbours").similar(0)
-    together = (forward + forward.T)[0] / np.sqrt(masses[0] * masses) * (1 + cosine[0])
+    together = (forward + backward)[0] / np.sqrt(masses[0] * masses) * (1 + cosine[0])
     assert similar.weights == approx(together[similar.items], rel=1e-4)
 
 
@@ -93,17 +102,21 @@ def test_user_neighbours(twin):
         return np.nansum(own * theirs) / np.sqrt(np.prod(norms))
 
     found = twin.model("user_neighbours").consider(twin.rec.engine.history.query(0))
-    latest = {met.item for met in twin.history(0)[-user_neighbours.MATCHED :]}
-    assert set(found["user"]) == {met.user for met in twin.events if met.item in latest} - {0}
-    pearson = np.array([similarity(deviations[0], deviations[user]) for user in found["user"]])
+    latest, users = twin.recent(0)[0], found["sequence"]  # both are numbered as they appear
+    latest = {met.item for met in compress(latest[: user_neighbours.MATCHED], twin.wanted(latest))}
+    assert set(users) == {
+        met.user for met in twin.events if met.item in latest and met.worth >= 0
+    } - {0}
+    pearson = np.array([similarity(deviations[0], deviations[user]) for user in users])
     assert found["pearson"] == approx(pearson, abs=1e-5)
-    assert found["cosine"] == approx([similarity(stars[0], stars[u]) for u in found["user"]])
-    theirs = deviations[found["user"]]
+    assert found["cosine"] == approx([similarity(stars[0], stars[u]) for u in users])
+    theirs = deviations[users]
     predicted = pearson @ np.nan_to_num(theirs) / (np.abs(pearson) @ ~np.isnan(theirs) + 0.5)
     votes = np.zeros(len(twin.items))
-    for user, match, company in found[["user", "match", "company"]].tolist():
+    for user, match, company in found[["sequence", "match", "company"]].tolist():
         for position, met in enumerate(twin.history(user)):
             side = 1 if position > match else user_neighbours.BEHIND
+            side *= met.worth >= 0
             votes[met.item] += company * side * user_neighbours.NEARNESS ** abs(position - match)
     features = twin.features(0)
     assert features["user_neighbours.pearson"] == approx(predicted, abs=1e-4)
@@ -118,8 +131,9 @@ def test_embedding(make_twin):
     draw = numba.njit(lambda seed, number: jit.scramble(seed, number))
 
     def pooled(latest, distances):
-        weights = embedding.RECENCY ** distances[: embedding.POOLED]
-        return [met.item for met in latest[: embedding.POOLED]], weights / np.linalg.norm(weights)
+        weights = (twin.wanted(latest) * embedding.RECENCY**distances)[: embedding.POOLED]
+        weights /= np.linalg.norm(weights) + 1e-30
+        return [met.item for met in latest[: embedding.POOLED]], weights
 
     def adagrad(table, item, scale, direction):
         key = id(table), item
@@ -127,15 +141,16 @@ def test_embedding(make_twin):
         stride = scale * embedding.RATE / np.sqrt(squares[key] + 0.1)
         table[item] += stride * direction - embedding.L2 * abs(stride) * table[item]
 
-    for number, (met, earlier, distances, _) in enumerate(twin.steps()):
-        if not earlier:
+    steps = [step for step in twin.steps() if step[0].worth >= 0]
+    for number, (met, earlier, distances, _) in enumerate(steps):
+        if not (earlier and number):
             continue
         rows, weights = pooled(earlier, distances)
         vector, gradient = weights @ sources[rows], 0
         draws = [
             draw(0, number * embedding.NEGATIVES + k) for k in range(1, embedding.NEGATIVES + 1)
         ]
-        choices = [met.item, *(twin.events[drawn * number >> 31].item for drawn in draws)]
+        choices = [met.item, *(steps[drawn * number >> 31][0].item for drawn in draws)]
         errors = np.eye(len(choices))[0] - softmax(targets[choices] @ vector)
         for item, error in zip(choices, errors, strict=True):
             gradient = gradient + error * targets[item]
@@ -164,8 +179,11 @@ def test_pure_svd_completes_a_history_as_ridge_regression_does(make_twin):
     assert len(twin.events) // CHUNK == 1
     met = np.zeros((200, len(twin.items)))
     for event in twin.events[:CHUNK]:
-        met[event.user, event.item] = 1
-    gram, own = met.T @ met, np.isin(twin.items, [event.item for event in twin.history(0)])
+        met[event.user, event.item] = event.worth >= 0
+    gram, own = (
+        met.T @ met,
+        np.isin(twin.items, [event.item for event in twin.history(0) if event.worth >= 0]),
+    )
     completed = own @ np.linalg.solve(gram + pure_svd.RIDGE * np.eye(len(gram)), gram)
     found = np.exp(twin.features(0)["puresvd.whole"]) - pure_svd.LEAST_SHARE
     assert found == approx(completed, abs=0.02)

@@ -86,5 +86,5 @@ def test_each_way_scores_by_its_formula(planted):
     votes = np.zeros(planted.items)
     for similarity, other in closest:
         for item, stars in history.cells[other][["item", "stars"]].tolist():
-            votes[item] += similarity * liking(stars) * (stars >= 2.5)
+            votes[item] += similarity * liking(stars) * (stars > 1)
     assert users == pytest.approx(votes / sum(pair[0] for pair in closest), abs=1e-4)

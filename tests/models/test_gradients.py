@@ -134,7 +134,7 @@ def test_the_network_follows_the_gradient_of_its_softmax_through_both_layers(pla
 
     layers = model.units["into"]["vector"][:, ::9], model.units["out"]["vector"][:, ::9]
     weights = [*layers, model.sources.rows["vector"][query.recent[0]]]
-    before = [(each.copy(), slopes(log_likelihood, each, by=0.003)) for each in weights]
+    before = [(each.copy(), slopes(log_likelihood, each, by=0.002)) for each in weights]
     rec.learn_one(USER, rec.engine.state.items.values[item], 4, query.cells["time"][-1])
     rec.flush()
     for now, (was, uphill) in zip(layers, before, strict=False):
