@@ -1,13 +1,14 @@
 """From Kafka records to checked events. The rest are dead-lettered, or sent to their partition."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from stream_rec.events import Event, checks, limits, schema
+from stream_rec.events.checks import Id
 from stream_rec.events.clock import Clock
 from stream_rec.runtime.loop import Batch
 from stream_rec.storage.kafka.broker import Broker
@@ -23,11 +24,14 @@ ANY_COPY = -1  # in place of an offset: after a skipped gap, the next copy follo
 # Seconds by which a record that was sent before another may be dated after it, if their partitions
 # differ. By Kafka's timestamp type: CreateTime has whole milliseconds, and LogAppendTime has races.
 DISORDER = (0.001, 1.0)
+SKEW = 3600.0  # seconds between two producers' clocks; Kafka 4 refuses a record further ahead
 
 
 class Intake:
-    def __init__(self, broker: Broker, meta: Meta) -> None:
-        self._broker, self._deployment = broker, broker.deployment
+    def __init__(self, broker: Broker, meta: Meta, latest_of: Callable[[Id], float]) -> None:
+        """`latest_of` gives the time of a user's latest event that has been learned."""
+        self._broker, self._deployment, self._latest_of = broker, broker.deployment, latest_of
+        self._batch = _Unlearned()
         self._shards, self._scale = meta.shards, meta.settings.scale
         self._edit_order = EditOrder(self._earlier_edits)
         self._route = f"{meta.lineage}-{meta.shards}"
@@ -36,7 +40,8 @@ class Intake:
         self.outbox: list[tuple] = []
 
     def read(self, partition: int, records: list[Any], end: int, position: Position) -> Batch:
-        events, offsets, decode, shards = [], [], self._decode_plain, self._shards
+        self._batch = _Unlearned()
+        events, offsets, decode, shards = self._batch.events, [], self._decode_plain, self._shards
         latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead, position.redated)
         for record in records:
             try:  # the usual record needs no checks beyond its decoder's
@@ -78,6 +83,11 @@ class Intake:
             checks.check_time(arrival)
             if event.type == "forget" and record.key is None and self._shards > 1:
                 arrival += DISORDER[record.timestamp_type]
+            if event.type == "forget" and home(event.user, self._shards) == record.partition:
+                # It erases what came before it, even from a producer whose clock is ahead.
+                latest = max(self._latest_of(event.user), self._batch.latest_of(event.user))
+                if arrival < latest <= arrival + SKEW:
+                    clock.note(event.user, latest, arrival)
         return clock.dated(event, arrival)
 
     def _refuse(self, record: Any, reason: str, position: Position) -> None:
@@ -118,6 +128,22 @@ class Intake:
                 is_own = (dict(record.headers).get(ORIGIN) or own_copy).startswith(own_copy)
                 if is_own and (event := self._checked(record)).user is None:
                     yield _edit(event, record)
+
+
+class _Unlearned:
+    """A batch as it grows. Its events are indexed only when someone asks."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._times: dict[str, float] = {}
+        self._indexed = 0
+
+    def latest_of(self, user: Id) -> float:
+        for event in self.events[self._indexed :]:
+            name = str(event.user)
+            self._times[name] = max(self._times.get(name, 0), event.timestamp or 0)
+        self._indexed = len(self.events)
+        return self._times.get(str(user), 0)
 
 
 def _time_ms(record: Any) -> int:

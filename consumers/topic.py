@@ -1,10 +1,12 @@
 """Kafka as the learning loop's log: a learner's partitions, and the other learners' steps."""
 
 import time
+from functools import partial
 from typing import Any
 
 from kafka import TopicPartition
 
+from stream_rec.runtime.erasure import latest_time
 from stream_rec.runtime.loop import Batch
 from stream_rec.storage.kafka.broker import Broker, Offsets
 from stream_rec.storage.redis.meta import Meta
@@ -24,7 +26,7 @@ class TopicLog:
     ) -> None:
         """Readers have already `seen` the events up to these offsets."""
         self._broker, self._shard, self._seen = broker, shard, seen
-        self._intake = Intake(broker, meta)
+        self._intake = Intake(broker, meta, partial(latest_time, shard.engine))
         self._consumer = broker.consumer(max_poll_records=BATCH)
         fetching.speed_up(self._consumer)
         self._partitions = [TopicPartition(meta.topic, partition) for partition in starts]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self, TypeVar
 
 from stream_rec.events import Event, frames
-from stream_rec.events.checks import Id
+from stream_rec.events.checks import Id, check_ids
 from stream_rec.links import tokens
 from stream_rec.links.link import Link
 from stream_rec.ranking.request import ListRequest
@@ -85,7 +85,8 @@ class Client(Verbs):
         return self._ask(lambda reads: reads.pages(requests))
 
     def rank(self, user: Id, items: Iterable[Id]) -> list[Id]:
-        return self._ask(lambda reads: reads.rank(user, items))
+        ids = check_ids("items", items)  # the question may be asked twice
+        return self._ask(lambda reads: reads.rank(user, ids))
 
     def predict_one(self, user: Id, item: Id) -> float:
         return self._ask(lambda reads: reads.predict_one(user, item))
@@ -94,7 +95,8 @@ class Client(Verbs):
         return self._ask(lambda reads: reads.history(user))
 
     def items(self, items: Iterable[Id]) -> list[Item]:
-        return self._ask(lambda reads: reads.items(items))
+        ids = check_ids("items", items)
+        return self._ask(lambda reads: reads.items(ids))
 
     def search(self, text: str, n: int = 10) -> list[Id]:
         return self._ask(lambda reads: reads.search(text, n))

@@ -79,6 +79,14 @@ def note_past(engine: Engine, user: Id, time: float) -> None:
     engine.erasures.add(pseudonym(user), time)
 
 
+def latest_time(engine: Engine, user: Id) -> float:
+    """Of the user's events; 0 if they have none."""
+    if (row := engine.state.users.find(user)) == UNKNOWN:
+        return 0
+    touches = (touch.timestamp for touch in engine.ledger.touches(row))
+    return max([float(engine.history.cells[row]["time"].max(initial=0)), *touches])
+
+
 def clock_after(engine: Engine, redated: dict[str, float]) -> Clock:
     """A clock for a restored state, so that a `forget` also reaches events that are dated ahead."""
     clock, now, users = Clock(redated=redated), time.time(), engine.state.users

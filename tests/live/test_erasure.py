@@ -85,3 +85,19 @@ def test_an_erasure_that_was_told_just_before_a_crash_reaches_the_stored_lists(
         learner.stop()
     catch_up(deployment)
     assert "zebedee" not in streams.everything_stored(deployment)
+
+
+def test_a_forget_reaches_what_came_before_it_from_a_producer_with_a_fast_clock(
+    deployment, connect
+):
+    client, ahead_ms = connect(), int(1000 * (time.time() + 600))
+    with closing(KafkaProducer(bootstrap_servers=deployment.kafka)) as producer:
+        for user in ("learned", "in the same batch"):
+            catch_up(deployment)
+            record = json.dumps({"user": user, "item": "before"}).encode()
+            producer.send(deployment.topic, record, timestamp_ms=ahead_ms).get(30)
+    client.apply([Event(user, type="forget") for user in ("learned", "in the same batch")])
+    client.learn_one("learned", "after")
+    catch_up(deployment)
+    assert list(client.users()) == ["learned"]
+    assert [entry.item for entry in client.history("learned")] == ["after"]

@@ -101,7 +101,7 @@ FIELDS = st.sampled_from(["user", "item", "rating", "timestamp", "type", "title"
 def test_the_quick_way_in_agrees_with_the_checks(changed):
     value = rating(**{"item": "heat", "timestamp": 1} | changed)
     meta = SimpleNamespace(shards=1, lineage="", settings=Settings.of())
-    intake = Intake(Broker(Deployment()), meta)
+    intake = Intake(Broker(Deployment()), meta, lambda _: 0)
     record = SimpleNamespace(value=value, headers=[], partition=0, offset=0, timestamp=2000)
     taken = intake.read(0, [record], 1, Position("", 0)).events
     try:

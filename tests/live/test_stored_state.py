@@ -22,6 +22,7 @@ from stream_rec.consumers.learner import Learner
 from stream_rec.consumers.transfer import exported
 from stream_rec.events import Event
 from stream_rec.replay.generate import Shape, generate
+from stream_rec.runtime.follower import Follower
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.redis import meta
 from stream_rec.storage.redis.connection import Store
@@ -130,7 +131,7 @@ def test_an_upgrade_remembers_the_erasures_in_the_topic(deployment, store, conne
 
 
 def test_a_rebuild_changes_the_models_and_trains_a_blender(
-    deployment, connect, start_learner, store
+    deployment, connect, start_learner, store, monkeypatch
 ):
     client, learner = connect(), start_learner(partitions=2, blend=False)
     client.learn_many(stream := generate(Shape(events=3_000, users=100, items=150)))
@@ -142,7 +143,12 @@ def test_a_rebuild_changes_the_models_and_trains_a_blender(
     learner.stop()
     catch_up(deployment)
 
-    upgrade.rebuild_redis(deployment, {"blend": True, "models": ("item_neighbours", "funksvd")})
+    def ids_that_outlast_the_state():
+        upgrade.rebuild_redis(deployment, {"blend": True, "models": ("item_neighbours", "funksvd")})
+        yield before[0][0].item
+
+    monkeypatch.setattr(Follower, "follow", lambda _: None)  # so the question meets the change
+    assert client.rank(users[0], ids_that_outlast_the_state()) == [before[0][0].item]
     assert [client.history(user) for user in users] == before
     assert client.status().blender and meta.require(store).settings.models[-1] == "funksvd"
     best = client.recommend(users[0])[0].item
