@@ -34,12 +34,13 @@ def replay(
 ) -> None:
     """Replay events in time order, asking for each user's list just before they act."""
     from . import evaluate, terminal, write_report  # not needed for --help
+    from .reader.sources import paths
 
     if repeats:
         chosen["exclude_seen"] = "none"
     if "scale" in chosen:
         Settings.of(**chosen)  # refuse a bad scale before the reader refuses rows by it
-    check_outputs([path for path in (report, save) if path], reading.inputs(source, items))
+    check_outputs([path for path in (report, save) if path], paths(source, items))
     data = reading.ratings(source, chosen)
     frame = reading.items(items, data) if items else None
     wants_titles = (save or report) and not items

@@ -33,13 +33,14 @@ def experiment(
     items: options.Items = None,
 ) -> None:
     """Compare KNN-GBDT with LDA, SVD and CMF on random 70/30 splits, and cross-validate RMSE."""
-    from . import tables  # not needed for --help
+    from ..reader.sources import paths  # not needed for --help
+    from . import tables
     from .data import Ratings
     from .run import Experiment
 
     if not find_spec("sklearn"):
         raise ValueError("LDA needs scikit-learn: pip install scikit-learn")
-    check_outputs([report] if report else [], reading.inputs(source, items))
+    check_outputs([report] if report else [], paths(source, items))
     file = reading.ratings(source, chosen)
     if (count := min(file.count, limit)) > MOST_RATINGS:
         raise ValueError(f"the experiment takes at most {MOST_RATINGS:,} events: use --limit")

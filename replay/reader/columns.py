@@ -2,98 +2,98 @@
 
 import re
 import statistics
-from dataclasses import dataclass
 
 from stream_rec.events import names, times
 from stream_rec.events.checks import InvalidField
-from stream_rec.events.columns import KIND_ROLES, Columns, Doubt, is_number, mostly
+from stream_rec.events.columns import KIND_ROLES, TIME_ROLES, Columns, Doubt, is_number, mostly
 from stream_rec.events.names import key
 
 from .delimited import Row, usual_width
 from .tables import Table
 
+Told = dict[str, str]  # role: a column's name, its number from 1, or nothing for "none"
 TITLE_ROWS = 50  # how far down the header may be
 ROLES = ("user", "item", "rating", "timestamp", "guest", *KIND_ROLES)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The names that one kind of file may use, and what the user has said of this one."""
+def parse_flag(columns: str | None) -> Told:
+    """Read `--columns`: every column in order, or `role=column` for some of them."""
+    parts = [part.strip() for part in columns.split(",")] if columns else []
+    if in_order := not all("=" in part for part in parts):
+        parts = [f"{role}={at}" for at, role in enumerate(parts, 1) if role not in ("-", "_", "")]
+    pairs = (part.partition("=") for part in parts)
+    told = {role.strip().lower(): name.strip() for role, _, name in pairs}
+    if len(told) < len(parts) or not set(told) <= set(ROLES):
+        rule = f"must name {', '.join(ROLES[:7])} once at most, and any other column -"
+        raise InvalidField("--columns", columns, rule)
+    return dict.fromkeys((*ROLES, *TIME_ROLES), "") | told if in_order else told
 
-    known: names.Names
-    told: dict[str, str]  # role: a column's name, its number from 1, or nothing for "none"
-    complete: bool = False  # the roles that were not told are absent
 
-    @classmethod
-    def of(cls, columns: str | None) -> "Layout":
-        """Read `--columns`: every column in order, or `role=column` for some of them."""
-        parts = [part.strip() for part in columns.split(",")] if columns else []
-        by_name = all("=" in part for part in parts)
-        pairs = [
-            part.split("=", 1) if by_name else [part, str(at + 1)]
-            for at, part in enumerate(parts)
-            if part not in ("-", "_", "")
-        ]
-        told = {role.strip().lower(): name.strip() for role, name in pairs}
-        if len(told) < len(pairs) or not set(told) <= set(ROLES):
-            rule = f"must name {', '.join(ROLES[:7])} once at most, and any other column -"
-            raise InvalidField("--columns", columns, rule)
-        return cls(names.INTERACTIONS, told, complete=not by_name)
+def find_header(known: names.Names, told: Told, rows: list[Row]) -> tuple[int, Row | None]:
+    """Return how many rows come before the data, and the header among them if there is one."""
+    width = usual_width(rows)
+    wanted = {key(name) for name in told.values() if name and not name.isdigit()}
+    for at, row in enumerate(rows[:TITLE_ROWS]):
+        keys = set(map(key, row))
+        roles = {role for role, spellings in known.items() if keys.intersection(spellings)}
+        enough = len(roles) >= min(2, width) and roles & {"user", "item"}
+        has_room = sum(map(_is_value, row)) <= len(row) - len(roles)
+        if (wanted <= keys if wanted else enough) and has_room:
+            return at + 1, row
+    start = next((at for at, row in enumerate(rows) if _fills(row, width)), 0)
+    first, body = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
+    is_named = bool(body) and key(first[0]) in known["item"]  # such as `sku,brand` over text
+    has_values = (mostly(_is_value, list(filter(None, cells))) for cells in zip(*body, strict=True))
+    if not any(map(_is_value, first)) and (is_named or any(has_values)):
+        return start + 1, first
+    return start, None
 
-    def find_header(self, rows: list[Row]) -> tuple[int, Row | None]:
-        """Return how many rows come before the data, and the header among them if there is one."""
-        width = usual_width(rows)
-        for at, row in enumerate(rows[:TITLE_ROWS]):
-            if self._is_header(row, width):
-                return at + 1, row
-        start = next((at for at, row in enumerate(rows) if _fills(row, width)), 0)
-        first, body = rows[start], [row for row in rows[start + 1 :] if len(row) == width]
-        if body and not any(map(_is_value, first)):
-            columns = ([cell for cell in column if cell] for column in zip(*body, strict=True))
-            if any(mostly(_is_value, column) for column in columns):
-                return start + 1, first
-        return start, None
 
-    def interactions(self, table: Table) -> Columns:
-        told = {role: _find(table, role, name) for role, name in self.told.items()}
-        columns = Columns(table.header, table.sample, told)
+def interactions(table: Table, told: Told) -> Columns:
+    """Settle the roles, or name the `--columns` that would."""
+    try:
+        places = {role: _find(table, role, name) if name else None for role, name in told.items()}
+        columns = Columns(table.header, table.sample, places)
         if len(set(columns.roles.values())) < len(columns.roles):
             raise ValueError("cannot have one column in two roles; check --columns")
-        if not self.complete:
-            columns.take_interactions()
-            if not table.header:
-                self._take_by_place(table, columns)
+        columns.take_interactions()
+        if not table.header:
+            _take_by_place(table, columns, skipped=list(told.values()).count(""))
         for role in ("user", "item"):
             if role not in columns.roles:
                 raise Doubt(f"has no column that is known to be the {role}", role)
-        if table.header and not self.complete:
+        if table.header:
             columns.check_nothing_is_dropped()
-        return columns
+    except Doubt as doubt:
+        raise ValueError(f"{doubt}{_way_out(table, doubt)}") from None
+    return columns
 
-    def _is_header(self, row: Row, width: int) -> bool:
-        keys = set(map(key, row))
-        told = {key(name) for name in self.told.values() if name and not name.isdigit()}
-        known = {role for role, spellings in self.known.items() if keys.intersection(spellings)}
-        enough = len(known) >= min(2, width) and bool(known & {"user", "item"})
-        has_room = sum(map(_is_value, row)) <= len(row) - len(known)
-        return (told <= keys if told else enough) and has_room
 
-    def _take_by_place(self, table: Table, columns: Columns) -> None:
-        """With no header, what is left must be the user, the item and perhaps the rating."""
-        sample = table.sample
-        free = [at for at in columns.free if sample[at]]
-        wanted = list(filter(columns.is_open, ("user", "item", "rating")))
-        if len(free) == 4 and not columns.roles and len(set(sample[3])) > len(set(sample[2])):
-            wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
-        if wanted and len(free) > len(wanted) + list(self.told.values()).count(""):
-            raise Doubt(f"has {len(sample)} columns and no header", wanted[0])
-        placed = dict(zip(wanted, free, strict=False))
-        if (at := placed.get("rating")) is not None:
-            if not table.rows(f"FROM cells WHERE c{at} <> '0' LIMIT 1"):
-                del placed["rating"]  # nobody gives everything the worst rating
-            elif _looks_like_counts(sample[at]):
-                raise columns.perhaps(at, "rating", ", or a count of plays or visits")
-        columns.roles |= placed
+def _way_out(table: Table, doubt: Doubt) -> str:
+    flag = f"--columns {doubt.role}="
+    if doubt.column is not None:
+        cure = doubt.cure or f"pass {flag}{doubt.column + 1} if it is"
+        return f"; {cure}, or pass {flag} to read the file with no {doubt.role}"
+    in_order = "or name all in order, such as --columns user,item,-,rating,timestamp"
+    has = f" (it has {', '.join(repr(n[:40]) for n in table.header[:12])})" if table.header else ""
+    return f"{has}; pass {flag}NAME or {flag}NUMBER, {in_order}"
+
+
+def _take_by_place(table: Table, columns: Columns, skipped: int) -> None:
+    """With no header, what is left must be the user, the item and perhaps the rating."""
+    sample = table.sample
+    free = [at for at in columns.free if sample[at]]
+    wanted = list(filter(columns.is_open, ("user", "item", "rating")))
+    if len(free) == 4 and not columns.roles and len(set(sample[3])) > len(set(sample[2])):
+        wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
+    if wanted and len(free) > len(wanted) + skipped:
+        raise Doubt(f"has {len(sample)} columns and no header", wanted[0])
+    columns.roles |= zip(wanted, free, strict=False)
+    if "rating" in wanted and (at := columns.roles.get("rating")) is not None:
+        if not table.rows(f"FROM cells WHERE c{at} <> '0' LIMIT 1"):
+            del columns.roles["rating"]  # nobody gives everything the worst rating
+        elif _looks_like_counts(sample[at]):
+            raise columns.perhaps(at, "rating", ", or a count of plays or visits")
 
 
 def _looks_like_counts(cells: list[str]) -> bool:
@@ -104,16 +104,11 @@ def _looks_like_counts(cells: list[str]) -> bool:
     return statistics.median(counts) <= max(counts) / 4
 
 
-def _find(table: Table, role: str, name: str) -> int | None:
-    header = table.header or []
-    if not name:
-        return None
-    if name in header:
-        return header.index(name)
-    if name.isdecimal() and 1 <= int(name) <= len(table.sample):
-        return int(name) - 1
-    if key(name) in (keys := list(map(key, header))):
-        return keys.index(key(name))
+def _find(table: Table, role: str, name: str) -> int:
+    header, numbers = table.header or [], [str(at + 1) for at in range(len(table.sample))]
+    for spelling, known in ((name, header), (name, numbers), (key(name), list(map(key, header)))):
+        if spelling in known:
+            return known.index(spelling)
     raise Doubt(f"has no column {name!r}", role)
 
 

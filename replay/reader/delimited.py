@@ -1,16 +1,16 @@
 """CSV and its kin: the separator, the quoting, and a DuckDB scan that leaves nothing to chance.
 
-DuckDB's sniffer is asked for the separator alone: it would drop rows unreported, as a preamble.
+DuckDB's sniffer is not used: it drops rows unreported, and title rows mislead it.
 """
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from statistics import multimode
 
-import duckdb
+from duckdb import DuckDBPyConnection
 
 from stream_rec.events.columns import SAMPLE_ROWS
 
@@ -20,14 +20,14 @@ Row = list[str]
 # Given a file's first rows: how many come before the data, and the header if there is one.
 FindHeader = Callable[[list[Row]], tuple[int, Row | None]]
 Scan = tuple[Row | None, list[str], str]  # the header, SQL for each cell, and the rest of a SELECT
-Database = duckdb.DuckDBPyConnection
 
 LINE_BYTES = 2_000_000
 SPARE = 2  # cells read past the end of a row, to see that there are none
 
 
-def scan(db: Database, path: Path, lines: list[str], find_header: FindHeader) -> Scan:
-    separator = _separator(db, path, [line for line in lines if line.strip()], find_header)
+def scan(db: DuckDBPyConnection, path: Path, lines: list[str], find_header: FindHeader) -> Scan:
+    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
+    separator = _separator(lines, find_header)
     escape = "" if separator == "::" else _escape(path, separator)
     quote = '"' if escape else ""
     if separator == " ":
@@ -52,24 +52,26 @@ def scan(db: Database, path: Path, lines: list[str], find_header: FindHeader) ->
 
 
 def usual_width(rows: list[Row]) -> int:
-    widths = Counter(len(row) for row in rows if any(row))
-    return max(widths, key=lambda width: (widths[width], width), default=1)
+    return max(multimode(len(row) for row in rows if any(row)), default=1)
 
 
-def _separator(db: Database, path: Path, lines: list[str], find_header: FindHeader) -> str:
-    """One that reveals a header, one that is seldom mere text, DuckDB's choice, or else spaces."""
+def _separator(lines: list[str], find_header: FindHeader) -> str:
+    """The one that cuts the most lines alike. Spaces are a last resort.
 
-    def is_usual(separator: str, times: int = 1) -> bool:
-        return 2 * sum(line.count(separator) >= times for line in lines) >= len(lines)
+    Among equals: one that reveals a header, one that is seldom mere text, the one with most cuts.
+    """
 
-    for separator in filter(is_usual, ("::", "\t", ";", "|", ",")):
-        if len(find_header([line.split(separator) for line in lines])[1] or ()) > 1:
-            return separator
-    [(sniffed,)] = db.execute(f"""SELECT Delimiter FROM sniff_csv({quoted(path)}, comment = '',
-        all_varchar = true, null_padding = true, ignore_errors = true, sample_size = {SAMPLE_ROWS},
-        max_line_size = {LINE_BYTES})""").fetchall()
-    choices = [("::", 2), ("\t", 2), (sniffed, 1), ("::", 1), (" ", 1)]
-    return next((separator for separator, times in choices if is_usual(separator, times)), sniffed)
+    def fit(separator: str) -> tuple[float, bool, bool, int]:
+        marked = (re.sub(f"{re.escape(separator)} *", "\x1f", line) for line in lines)
+        rows = list(csv.reader(marked, delimiter="\x1f"))
+        cut = [row for row in rows if len(row) > 1]
+        width = usual_width(cut)
+        agree = sum(1 if len(row) == width else 0.5 for row in cut) / len(rows)
+        headed = agree >= 0.5 and len(find_header(rows)[1] or ()) >= width
+        return round(agree, 1), headed, separator in ("::", "\t") and width > 2, width
+
+    best = max(("::", "\t", ";", "|", ","), key=fit)
+    return best if fit(best)[0] >= 0.5 or fit(" ")[0] < 0.9 else " "
 
 
 def _escape(path: Path, separator: str) -> str:
@@ -77,7 +79,6 @@ def _escape(path: Path, separator: str) -> str:
 
     The whole file is checked: a quote that is never closed would swallow the rows after it.
     """
-    csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES))
     with path.open(encoding="utf_8") as file:
         if not any('"' in block for block in iter(lambda: file.read(LINE_BYTES), "")):
             return ""

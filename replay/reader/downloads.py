@@ -13,12 +13,7 @@ PUBLISHER = "https://files.grouplens.org/datasets/movielens"
 ARCHIVES = {
     "ml-100k": "0e33842e24a9c977be4e0107933c0723",
     "ml-1m": "c4d9eecfca2ab87c1945afe126590906",
-    "ml-10m": None,
-    "ml-20m": None,
-    "ml-25m": None,
-    "ml-32m": None,
-    "ml-latest-small": None,
-    "ml-latest": None,
+    **dict.fromkeys(("ml-10m", "ml-20m", "ml-25m", "ml-32m", "ml-latest-small", "ml-latest")),
 }
 _TIMEOUT = 30  # seconds of silence
 

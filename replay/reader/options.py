@@ -4,16 +4,13 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from stream_rec.commands.options import with_parameters
 
-if TYPE_CHECKING:
-    from . import sources
-    from .ratings import RatingsFile
+from .. import reader  # which loads its modules on first use
 
 Source = Annotated[str, Argument(help="A file or folder of events, or a name such as ml-100k.")]
 Items = Annotated[
@@ -37,24 +34,15 @@ class Reading(NamedTuple):
     encoding: Annotated[Text, Option(help="Such as cp1252, if it is detected wrongly.")] = None
     integer_ids: Annotated[bool, Option("--integer-ids", help="Read the id 17.0 as 17.")] = False
 
-    def ratings(self, source: str, chosen: dict[str, Any]) -> "RatingsFile":
+    def ratings(self, source: str, chosen: dict[str, Any]) -> "reader.RatingsFile":
         """Read events under the `chosen` settings. A kind that these list keeps its spelling."""
-        from .ratings import read_ratings
-
         kinds = [f"{kind}={kind}" for kind in chosen.get("kinds", ())]
         how: dict[str, Any] = self._asdict() | {"kinds": ",".join([*kinds, self.kinds or ""])}
-        return read_ratings(source, scale=chosen.get("scale"), **how)
+        return reader.read_ratings(source, scale=chosen.get("scale"), **how)
 
-    def items(self, source: "sources.Source", of: "RatingsFile | None" = None) -> dict[str, Any]:
-        from .catalogue import read_items
-
-        return read_items(source, encoding=self.encoding, integer_ids=self.integer_ids, of=of)
-
-    def inputs(self, source: str, items: str | None = None) -> list[Path]:
-        """Every file on disk that may be read for these two, such as a folder's `u.data`."""
-        from . import sources
-
-        return [path for given in (source, items) if given for path in sources.paths(given)]
+    def items(self, source: str, of: "reader.RatingsFile | None" = None) -> dict[str, Any]:
+        how: Any = {name: getattr(self, name) for name in ("encoding", "integer_ids", "date_order")}
+        return reader.read_items(source, of=of, **how)
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:
@@ -62,8 +50,7 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
 
     The setting `kinds` has the same flag, so pairs such as `purchase=10` are passed on to it.
     """
-    own = dict(inspect.signature(command).parameters)
-    del own["reading"]
+    own = {n: p for n, p in inspect.signature(command).parameters.items() if n != "reading"}
     flags = inspect.signature(Reading).parameters
 
     @functools.wraps(command)

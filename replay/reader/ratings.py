@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,10 @@ import numpy as np
 
 from stream_rec.events import names
 from stream_rec.events.checks import Scale
-from stream_rec.events.columns import TIME_ROLES
+from stream_rec.events.columns import SAMPLE_ROWS, TIME_ROLES, Columns
 
-from . import scales, sources, summary, times, values
-from .columns import Layout
-from .kinds import Kinds
+from . import kinds, scales, sources, summary, times, values
+from .columns import find_header, interactions, parse_flag
 from .options import Reading
 from .tables import Table
 
@@ -22,36 +23,32 @@ Batch = dict[str, np.ndarray]
 BATCH_ROWS = 100_000
 UNDOING = {"unrate": "is an unrate", "forget": "is a forget"}  # by the column `type`
 OTHER_TYPES = dict.fromkeys(("item", "remove", "shown"), "is no interaction") | UNDOING
+_IDS = ("user", "item", "guest")
 UNDONE = "is undone by a later row"
-GUEST = "has no user"
+HARMLESS = (summary.GUEST, UNDONE, *OTHER_TYPES.values())  # guests may be most of a log
 
 
 class RatingsFile:
     """The usable rows of a file. They stay in DuckDB, on disk if need be, until asked for."""
 
     def __init__(self, source: sources.Source, scale: Scale | None, how: Reading) -> None:
-        layout = Layout.of(how.columns)
+        told = parse_flag(how.columns)
         self.name = os.fsencode(Path(source).absolute().name).decode(errors="replace")
-        self.catalogue = source if sources.has_catalogue(source) else None
-        self._table = table = Table(source, sources.EVENTS, layout.find_header, how.encoding)
+        self.catalogue = str(source) if sources.has_catalogue(source) else None
+        header = partial(find_header, names.INTERACTIONS, told)
+        self.table = table = Table(source, sources.EVENTS, header, how.encoding)
         with table.named_errors():
-            self._columns = layout.interactions(table)
-            self._kinds = Kinds(self._columns, how.kinds)
-            self._dates = self._parse(how)
-            if "type" in (table.header or ()):
-                _undo(table)
-            self._inferred = scale is None
+            columns = interactions(table, told)
+            table.say("columns", summary.columns(columns))
+            _parse(table, columns, how)
             self.scale = scales.settle(table, scale, how.unrated)
-            self._kinds.settle(table)
-            self.refused = summary.refusals(table)
-            _sort(table)
-            [(self.count, ratings, first, last)] = table.rows(
-                "SELECT count(*), count(rating), min(timestamp), max(timestamp) FROM events"
-            )
-            self._check_most_rows_were_read()
+            self._kind_of, self.kinds = kinds.settle(table, columns, how.kinds)
+            self.refused = summary.refusals(table, columns, *HARMLESS)
+            self.count, ratings, first, last = _sort(table)
         self.rated: bool = ratings > 0
         self.span: tuple[float, float] | None = None if first is None else (first, last)
-        self.kinds = dict(self._kinds.counts)  # empty if the file tells none
+        span = " to ".join(map(summary.day, self.span or ()))
+        table.say("time", span or "no times, so rows keep the file's order")
 
     def batches(self, size: int = BATCH_ROWS) -> Iterator[Batch]:
         """Columns in time order, then in the file's order, which `row` gives.
@@ -60,101 +57,18 @@ class RatingsFile:
         A file that tells kinds adds `kind`: text, or None on a row that tells none.
         """
         for start in range(0, self.count, size):
-            batch = self._table.db.execute(
+            batch = self.table.db.execute(
                 f"""SELECT "user", item, coalesce(rating, 'NaN') AS rating,
                 coalesce(timestamp, 'NaN') AS timestamp, row {", kind" if self.kinds else ""}
                 FROM events WHERE rowid >= ? AND rowid < ?""",
                 [start, start + size],
             ).fetchnumpy()
-            yield batch | ({"kind": self._kinds.of(batch["kind"])} if self.kinds else {})
+            if self.kinds:
+                batch["kind"] = np.fromiter(map(self._kind_of.get, batch["kind"]), object)
+            yield batch
 
     def frame(self) -> Batch:
         return next(self.batches(self.count))
-
-    def items(self) -> list[str]:
-        """The different items, in the order of their first events."""
-        query = "SELECT item FROM events GROUP BY item ORDER BY min(rowid)"
-        return [item for (item,) in self._table.rows(query)]
-
-    def describe(self) -> None:
-        low, high = self.scale
-        scale = f"{low:g} to {high:g}" + (", inferred (--scale sets it)" if self._inferred else "")
-        unrated = "no ratings" if self.kinds else "no ratings, so every row is a view"
-        span = " to ".join(map(summary.day, self.span or ()))
-        facts = [
-            ("columns", summary.columns(self._columns)),
-            ("scale", scale if self.rated else unrated),
-            *(("kinds", line) for line in self._kinds.describe()),
-            ("time", f"{span} {self._dates}".strip() or "no times, so rows keep the file's order"),
-            *summary.float_ids(self._table, "events", "user", "item"),
-            *(("refused", line) for line in self._refusals()),
-        ]
-        summary.show(self._table, summary.counted(self.count, "event"), facts)
-
-    def _refusals(self) -> list[str]:
-        lines = summary.refusal_lines(self.refused)
-        keys = [names.key(name) for name in self._table.header or ()]
-        session = names.best(names.SESSIONS, keys)
-        if GUEST in self.refused and session and (at := keys.index(session)) in self._columns.free:
-            lines += [f"--columns guest={at + 1} takes {self._columns.title(at)} as a guest's user"]
-        return lines
-
-    def _parse(self, how: Reading) -> str:
-        """Fill the table `parsed`, and return a few words on how its dates were read."""
-        table, roles = self._table, self._columns.roles
-        cell = {role: f"c{at}" for role, at in roles.items()}
-        user, item, guest = (
-            values.identifier(cell.get(role, "(NULL::VARCHAR)"), how.integer_ids)
-            for role in ("user", "item", "guest")
-        )
-        parts = [f"'{before}' || {cell[r]}" for r, before in TIME_ROLES.items() if r in cell]
-        parts += ["':00'"] if "hour" in cell and "minute" not in cell else []
-        sample = table.filled(roles["timestamp"]) if "timestamp" in roles else []
-        when = f"concat({', '.join(parts)})" if parts[1:] else cell["timestamp"] if sample else None
-        seconds, dates = times.seconds("written", sample) if when else ("NULL::DOUBLE", "")
-        used = ", ".join(cell.values())
-        problems = [(f"coalesce({used}) IS NULL", summary.BLANK), *self._problems()]
-        table.db.execute(f"""
-            CREATE TABLE parsed AS SELECT "user", item, rating, timestamp,
-                {self._kinds.sql} AS kind,
-                coalesce(overflow, {values.first_problem(problems)}) AS problem,
-                CASE WHEN timestamp IS NULL AND problem IS NULL THEN written[:99] END AS spelled,
-                CASE WHEN problem IS NOT NULL OR timestamp NOT BETWEEN 1 AND {time.time()}
-                    THEN left(concat_ws(', ', {used}), 60) END AS shown
-            FROM (
-                SELECT *, coalesce({user}, 'guest:' || {guest}) AS "user", {item} AS item,
-                    {values.present(cell.get("rating", "(NULL::VARCHAR)"))} AS stars,
-                    {values.number("stars")} AS rating, {seconds} AS timestamp
-                FROM (SELECT *, {when or "(NULL::VARCHAR)"} AS written FROM cells))""")
-        table.close_files()
-        if when:
-            dates = times.read_the_rest(table, how.date_order) or dates
-            summary.refuse(table, times.problems(sample))
-        return dates
-
-    def _problems(self) -> Iterator[values.Problem]:
-        if header := self._table.header:
-            ids = (self._columns.roles[role] for role in ("user", "item"))
-            yield " AND ".join(f"c{at} = {values.quoted(header[at])}" for at in ids), summary.HEADER
-            if "type" in header:  # as a kind, `remove` may be about a cart
-                is_kind = self._columns.roles.get("kind") == header.index("type")
-                for name, problem in (UNDOING if is_kind else OTHER_TYPES).items():
-                    yield f"c{header.index('type')} = '{name}'", problem
-        yield from values.id_problems("user")
-        yield from values.id_problems("item")
-        yield "rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"
-        yield "contains(written, 'E+') AND length(written) < 14", "has a time that was rounded"
-
-    def _check_most_rows_were_read(self) -> None:
-        """Guests may be most of a log. Any other fault on most rows means a misread file."""
-        harmless = {GUEST, UNDONE, *OTHER_TYPES.values()}
-        faults = {why: found for why, found in self.refused.items() if why not in harmless}
-        if not self.count or sum(count for count, _ in faults.values()) > self.count:
-            reasons = "; ".join(self._refusals())
-            read_as = summary.columns(self._columns)
-            raise ValueError(
-                f"is mostly unusable when read as {read_as}. {reasons}. Check --columns and --scale"
-            )
 
 
 def read_ratings(
@@ -171,8 +85,51 @@ def read_ratings(
     """
     data = RatingsFile(source, scale, Reading(columns=columns, date_order=date_order, **how))
     if not quiet:
-        data.describe()
+        summary.show(data.table, summary.counted(data.count, "event"))
     return data
+
+
+def _parse(table: Table, columns: Columns, how: Reading) -> None:
+    """Fill the table `parsed` with each row's values, or else its `problem`."""
+    cell = defaultdict(lambda: "NULL::VARCHAR", {r: f"c{at}" for r, at in columns.roles.items()})
+    used = ", ".join(cell.values())
+    parts = [f"'{before}' || {cell[role]}" for role, before in TIME_ROLES.items() if role in cell]
+    parts += ["':00'"] if "hour" in cell and "minute" not in cell else []
+    written = f"concat({', '.join(parts)})" if parts[1:] else cell["timestamp"]
+    filled = f"SELECT {written} AS t FROM cells WHERE t IS NOT NULL LIMIT {SAMPLE_ROWS}"
+    sample = table.column(filled)  # however far down they are
+    seconds, other_types = times.seconds(table, sample), _other_types(columns)
+    user, item, guest = (f"identifier({cell[role]}, {how.integer_ids})" for role in _IDS)
+    problems = [
+        (f"coalesce({used}) IS NULL", values.BLANK),
+        *other_types,
+        *values.id_problems(columns, "user", "item"),
+        ("rating IS NULL AND stars IS NOT NULL", "has a rating that is not a number"),
+        ("contains(written, 'E+') AND length(written) < 14", "has a time that was rounded"),
+    ]
+    table.db.execute(f"""
+        CREATE TABLE parsed AS SELECT "user", item, rating, timestamp, {kinds.sql(columns)} AS kind,
+            coalesce(overflow, {values.first_problem(problems)}) AS problem,
+            CASE WHEN timestamp IS NULL AND problem IS NULL THEN written[:99] END AS spelled,
+            CASE WHEN problem IS NOT NULL OR timestamp NOT BETWEEN 1 AND {time.time()}
+                THEN left(concat_ws(', ', {used}), 60) END AS shown
+        FROM (
+            SELECT *, coalesce({user}, 'guest:' || {guest}) AS "user", {item} AS item,
+                present({cell["rating"]}) AS stars, number(stars) AS rating, {seconds} AS timestamp
+            FROM (SELECT *, {written} AS written FROM cells))""")
+    table.close_files()
+    if sample:
+        times.settle(table, sample, how.date_order)
+    if other_types:
+        _undo(table)
+
+
+def _other_types(columns: Columns) -> list[values.Problem]:
+    if not columns.header or "type" not in columns.header:
+        return []
+    at = columns.header.index("type")
+    types = UNDOING if columns.roles.get("kind") == at else OTHER_TYPES  # `remove` may be a kind
+    return [(f"c{at} = '{name}'", problem) for name, problem in types.items()]
 
 
 def _undo(table: Table) -> None:
@@ -192,9 +149,10 @@ def _undo(table: Table) -> None:
     )
 
 
-def _sort(table: Table) -> None:
-    table.db.execute("""
+def _sort(table: Table) -> tuple[Any, ...]:
+    return table.rows("""
         CREATE TABLE events AS
         SELECT "user", item, rating, timestamp, kind, row_number() OVER () - 1 AS row
         FROM parsed WHERE problem IS NULL ORDER BY timestamp, row;
-        DROP TABLE parsed""")
+        DROP TABLE parsed;
+        SELECT count(*), count(rating), min(timestamp), max(timestamp) FROM events""")[0]

@@ -8,7 +8,6 @@ from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.events.columns import is_number
 from stream_rec.settings import Settings
 
-from . import summary
 from .tables import Table
 
 USUAL_TOPS = (1, 5, 7, 10, 20, 100)
@@ -33,10 +32,12 @@ def settle(table: Table, scale: Scale | None, unrated: str | None) -> Scale:
             f"pass --unrated {values[0]:g} if that means not rated, or --unrated none if it is "
             "the worst rating"
         )
-    low, high = scale = scale or infer(values, counts)
-    problem = f"has a rating off the scale {low:g} to {high:g}"
-    summary.refuse(table, [(f"rating NOT BETWEEN {low}::DOUBLE AND {high}::DOUBLE", problem)])
-    return scale
+    low, high = scale or infer(values, counts)
+    span, source = f"{low:g} to {high:g}", "" if scale else ", inferred (--scale sets it)"
+    is_off = f"rating NOT BETWEEN {low}::DOUBLE AND {high}::DOUBLE"
+    table.refuse((is_off, f"has a rating off the scale {span}"))
+    table.say("scale", span + source if found else "no ratings; a row with no kind is a view")
+    return low, high
 
 
 def _lowest_stands_out(values: np.ndarray, counts: np.ndarray) -> bool:

@@ -3,13 +3,10 @@
 import calendar
 import csv
 import glob
-import itertools
 import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,48 +18,53 @@ from . import downloads
 
 Source = str | os.PathLike[str]
 File = Path | zipfile.Path
+Names = tuple[str, ...]
 
 # The names by which a folder's files, or a workbook's sheets, are told apart.
 EVENTS = ("u.data", "ratings", "events", "interactions")
 CATALOGUE = ("u.item", "movies", "items", "products")
 # What differs between the names of one export's parts: a date, a number or a hash.
 _SERIAL = re.compile(rf"(?i)[\da-f]*\d[\da-f]*|{'|'.join(calendar.month_abbr[1:])}")
-_IN_USE: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "prefer_superset": True}
+# Turkish, Baltic and Vietnamese share most letters with Windows-1252, and would be taken for it.
+_CANDIDATES: dict[str, Any] = {
+    "encoding_era": chardet.EncodingEra.MODERN_WEB,
+    "prefer_superset": True,
+    "exclude_encodings": ("cp1254", "cp1257", "cp1258"),
+}
 _FENCE = re.compile(r"(?m)^```\w* *$")  # above and below text that was copied from Markdown
 _BLOCK = 1 << 22
 
 
-def locate(source: Source, names: tuple[str, ...]) -> list[File]:
-    """The file itself. In a folder or zip: the one with one of the `names`, or a series."""
-    files = _files(source)
-    if len(files) == 1 or not _path(source).exists():
-        return files
-    named = [file for name in names for file in files if _is_named(file.name, (name,))]
-    named = [file for file in named if file.name == named[0].name]
-    others = [file for file in files if not _is_named(file.name, EVENTS + CATALOGUE)]
-    patterns = [_SERIAL.sub("", file.name) for file in others]
-    series = {pattern for pattern in patterns if patterns.count(pattern) > 1}
-    if not named and len(series) == 1 and names == EVENTS:
-        return [file for file, pattern in zip(others, patterns, strict=True) if pattern in series]
-    if not named:
-        raise ValueError(
-            f"{source} holds no file named {' or '.join(names)}, and no one series of files; "
-            "pass the file itself, or a pattern in quotes such as 'logs/*.csv'"
-        )
-    return named
+def locate(source: Source, names: Names) -> list[File]:
+    """The file itself, or those that a pattern matches, or what `_choose` takes from a folder."""
+    path = Path(source).expanduser()
+    if source in downloads.ARCHIVES and not path.exists():
+        path = downloads.fetch(str(source))
+    if not path.exists():
+        if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
+            return [Path(match) for match in matches]
+        known = ", ".join(downloads.ARCHIVES)
+        raise FileNotFoundError(f"{source} is no file or folder, nor one of the names {known}")
+    if path.is_dir():
+        return _choose(_inside(path), names)
+    if path.is_file() and zipfile.is_zipfile(path):
+        files = _inside(zipfile.Path(path))
+        is_workbook = any(file.name in ("workbook.xml", "content.xml") for file in files)
+        return [path] if is_workbook else _choose(files, names)
+    if path.suffix == ".zip":
+        raise ValueError(f"{source} is not a whole zip file")
+    return [path]
 
 
 def has_catalogue(source: Source) -> bool:
-    files = _files(source)
-    return len(files) > 1 and any(_is_named(file.name, CATALOGUE) for file in files)
+    events = {file.name for file in locate(source, EVENTS)}
+    return any(file.name not in events for file in locate(source, CATALOGUE))
 
 
-def paths(source: Source) -> list[Path]:
-    """The files on disk that a source stands for: its events and its catalogue."""
-    files = locate(source, CATALOGUE) if has_catalogue(source) else []
-    with suppress(ValueError):  # reading will say what is missing
-        files += locate(source, EVENTS)
-    return [file if isinstance(file, Path) else _path(source) for file in files]
+def paths(*given: Source | None) -> list[Path]:
+    """Every file on disk that may be read for these sources, such as a folder's `u.data`."""
+    files = [file for one in given if one for file in locate(one, EVENTS) + locate(one, CATALOGUE)]
+    return [file if isinstance(file, Path) else Path(str(file.root.filename)) for file in files]
 
 
 def unpack(file: File, plain: Path) -> None:
@@ -77,13 +79,13 @@ def unpack(file: File, plain: Path) -> None:
     packed.unlink()
 
 
-def to_utf8(path: Path, encoding: str | None) -> str | None:
-    """Rewrite a text file in UTF-8 with one kind of line end. Return its encoding, if it tells."""
+def to_utf8(path: Path, encoding: str | None) -> str:
+    """Rewrite a text file in UTF-8 with one kind of line end. Name any other than Unicode."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
         first = next(blocks, b"")
-        sample = next((b for b in itertools.chain([first], blocks) if not b.isascii()), first)
-    encoding = encoding or chardet.detect(sample, max_bytes=3 * _BLOCK, **_IN_USE)["encoding"]
+        sample = next((b for b in blocks if not b.isascii()), first) if first.isascii() else first
+    encoding = encoding or chardet.detect(sample, max_bytes=3 * _BLOCK, **_CANDIDATES)["encoding"]
     if encoding is None:
         raise ValueError("is not text, Parquet or a workbook; if it is text, pass --encoding")
     try:
@@ -93,17 +95,16 @@ def to_utf8(path: Path, encoding: str | None) -> str | None:
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"cannot be read as {encoding} ({error}); pass --encoding") from None
     path.with_suffix(".utf8").replace(path)
-    return None if sample.isascii() or encoding.lower().startswith("utf") else encoding
+    return "" if sample.isascii() or encoding.lower().startswith("utf") else encoding
 
 
-def workbook_to_csv(path: Path, names: tuple[str, ...]) -> list[str]:
+def workbook_to_csv(path: Path, names: Names) -> list[str]:
     """Rewrite a workbook as CSV, and return the names of the sheets that were used.
 
     These are the sheet with one of the `names`, or else the longest, and all that start like it.
     """
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_path(path)
         sheets = {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
             for name in book.sheet_names
@@ -118,39 +119,24 @@ def workbook_to_csv(path: Path, names: tuple[str, ...]) -> list[str]:
     return used
 
 
-def _path(source: Source) -> Path:
-    path = Path(source).expanduser()
-    is_name = source in downloads.ARCHIVES and not path.exists()
-    return downloads.fetch(str(source)) if is_name else path
+def _choose(files: list[File], names: Names) -> list[File]:
+    """A folder's only file, the one with one of the `names`, or else its one series of events."""
+    if len(files) == 1:
+        return files
+    named = [file for name in names for file in files if _is_named(file.name, (name,))]
+    if named or names != EVENTS:
+        return [file for file in named if file.name == named[0].name]
+    patterns = [_SERIAL.sub("", file.name) for file in files]
+    series = {p for p in patterns if patterns.count(p) > 1 and not _is_named(p, CATALOGUE)}
+    return [file for file, pattern in zip(files, patterns, strict=True) if {pattern} == series]
 
 
-def _files(source: Source) -> list[File]:
-    path = _path(source)
-    if not path.exists():
-        if matches := sorted(glob.glob(str(path))):  # noqa: PTH207 (the pattern may be absolute)
-            return [Path(match) for match in matches]
-        names = ", ".join(downloads.ARCHIVES)
-        raise FileNotFoundError(f"{source} is no file or folder, nor one of the names {names}")
-    if path.is_dir():
-        return list(_inside(path))
-    if path.is_file() and zipfile.is_zipfile(path):
-        files = list(_inside(zipfile.Path(path)))
-        is_workbook = any(file.name in ("workbook.xml", "content.xml") for file in files)
-        return [path] if is_workbook else files
-    if path.suffix == ".zip":
-        raise ValueError(f"{source} is not a whole zip file")
-    return [path]
+def _inside(folder: File, depth: int = 1) -> list[File]:
+    entries = sorted((e for e in folder.iterdir() if not e.name.startswith((".", "_"))), key=str)
+    deeper = [file for e in entries if depth and e.is_dir() for file in _inside(e, depth - 1)]
+    return [entry for entry in entries if entry.is_file()] + deeper
 
 
-def _inside(folder: File, depth: int = 1) -> Iterator[File]:
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "_"))]
-    entries.sort(key=str)
-    yield from (entry for entry in entries if entry.is_file())
-    for entry in entries:
-        if depth and entry.is_dir():
-            yield from _inside(entry, depth - 1)
-
-
-def _is_named(name: str, names: tuple[str, ...]) -> bool:
+def _is_named(name: str, names: Names) -> bool:
     """`ratings.csv.gz` is named `ratings`, but `ratings.2024-01.csv` is one of a series."""
     return any(re.fullmatch(rf"{re.escape(n)}(\.[a-z]\w*)*", name.lower()) for n in names)

@@ -3,13 +3,14 @@
 import sys
 from datetime import UTC, datetime
 
+from stream_rec.commands.queries import printable
+from stream_rec.events import names
 from stream_rec.events.columns import Columns
 
 from .tables import Table
-from .values import Problem, first_problem
+from .values import BLANK
 
-BLANK = "is blank"  # not worth a mention
-HEADER = "repeats the header"
+GUEST = "has no user"
 
 
 def counted(count: int, noun: str) -> str:
@@ -24,46 +25,38 @@ def columns(found: Columns, others: str = "ignored") -> str:
     in_order = sorted(found.roles.items(), key=lambda pair: pair[1])
     used = ", ".join(f"{role} = {found.title(at)}" for role, at in in_order)
     rest = list(map(found.title, found.free))
-    ignored = f"; {others} {', '.join(rest[:8])}{', ...' * (len(rest) > 8)}" if rest else ""
-    return used + ignored
+    ignored = f"{others} {', '.join(rest[:8])}{', ...' * (len(rest) > 8)}" if rest else ""
+    return "; ".join(filter(None, (used, ignored)))
 
 
-def float_ids(table: Table, rows: str, *roles: str) -> list[tuple[str, str]]:
+def _float_ids(table: Table, found: Columns) -> None:
     """pandas writes 17 as 17.0 once a column has a gap. Live events would not match such ids."""
-    other = """FROM {} WHERE NOT regexp_matches("{}", '^\\d+[.,]0$|^guest:') LIMIT 1"""
-    found = [role for role in roles if not table.rows(other.format(rows, role))]
-    return [("ids", f"every {role} ends in .0; --integer-ids drops that") for role in found]
+    for role in sorted(found.roles.keys() & {"user", "item"}):
+        other = rf"FROM parsed WHERE problem IS NULL AND {role} !~ '\d+[.,]0|guest:.*' LIMIT 1"
+        if not table.rows(other):
+            table.say("ids", f"every {role} ends in .0; --integer-ids drops that")
 
 
-def refuse(table: Table, problems: list[Problem]) -> None:
-    """Refuse more rows of the table `parsed`."""
-    table.db.execute(f"""
-        UPDATE parsed SET problem = {first_problem(problems)},
-            shown = coalesce(shown, left(concat_ws(', ', "user", item, rating, spelled), 60))
-        WHERE problem IS NULL AND {first_problem(problems)} IS NOT NULL""")
+def refusals(table: Table, found: Columns, *harmless: str) -> dict[str, tuple[int, str]]:
+    """For each reason in `parsed`, how many rows it refused, and the first of them.
+
+    Any but a `harmless` reason on most rows means a misread file, which is refused as a whole.
+    """
+    _float_ids(table, found)
+    query = "SELECT problem, count(*), arg_min(shown, rowid) FROM parsed GROUP BY 1 ORDER BY 1"
+    refused = {reason: (count, row) for reason, count, row in table.rows(query) if reason != BLANK}
+    usable, _ = refused.pop(None, (0, ""))
+    for reason, (count, row) in refused.items():
+        example = f", such as {row!r}" if row else ""
+        table.say("refused", f"{counted(count, 'row')}: {reason}{example}")
+    if GUEST in refused and (at := found.find(names.SESSIONS)) is not None:
+        table.say("refused", f"--columns guest={at + 1} takes {found.title(at)} as a guest's user")
+    if not usable or usable < sum(n for why, (n, _) in refused.items() if why not in harmless):
+        cure = ". Check --columns and --scale" if "user" in found.roles else ""
+        raise ValueError(f"is mostly unusable when read so: {'; '.join(table.facts)}{cure}")
+    return refused
 
 
-def refusals(table: Table) -> dict[str, tuple[int, str]]:
-    """For each reason in the table `parsed`, how many rows it refused, and the first of them."""
-    found = table.rows(
-        "SELECT problem, count(*), arg_min(shown, rowid) FROM parsed "
-        f"WHERE problem <> '{BLANK}' GROUP BY problem ORDER BY 2 DESC, 1"
-    )
-    return {problem: (count, shown) for problem, count, shown in found}
-
-
-def refusal_lines(refused: dict[str, tuple[int, str]]) -> list[str]:
-    return [
-        f"{counted(count, 'row')}: {reason}" + (f", such as {row!r}" if row else "")
-        for reason, (count, row) in refused.items()
-    ]
-
-
-def show(table: Table, what: str, facts: list[tuple[str, str]]) -> None:
-    headline = f"Read {what} from {table.name}" + "".join(f", as {e}" for e in table.encodings)
-    lines = [headline, *(f"  {label:<8} {fact}" for label, fact in facts)]
-    print(*(_printable(line) for line in lines), sep="\n", file=sys.stderr)
-
-
-def _printable(line: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+def show(table: Table, what: str) -> None:
+    facts = sorted(table.facts, key=lambda fact: fact.startswith("refused"))
+    print(*map(printable, [f"Read {what} from {table.name}", *facts]), sep="\n  ", file=sys.stderr)

@@ -18,14 +18,15 @@ from typing import Any
 import duckdb
 import msgspec
 
-from stream_rec.events.columns import SAMPLE_ROWS, Doubt
+from stream_rec.events.columns import SAMPLE_ROWS
 
 from . import delimited, sources
 from .delimited import LINE_BYTES, FindHeader, Row, Scan
-from .values import quoted
+from .values import MACROS, Problem, first_problem, quoted
 
 MEMORY = "1GB"  # beyond which DuckDB sorts on disk
 THREADS = min(os.cpu_count() or 1, 4)  # each needs its share of that memory
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -33,28 +34,31 @@ class Table:
     """A source's cells, in a database of its own that lasts as long as this object."""
 
     def __init__(
-        self,
-        source: sources.Source,
-        names: tuple[str, ...],
-        find_header: FindHeader,
-        encoding: str | None,
+        self, source: sources.Source, names: sources.Names, find: FindHeader, encoding: str | None
     ) -> None:
-        self._names, self._find_header, self._encoding = names, find_header, encoding
+        self._names, self._find_header, self._encoding = names, find, encoding
         self.header: Row | None = None
         self._titles: list[tuple[str, int]] = []  # each name, and how often it came before
-        self.encodings: set[str] = set()  # other than Unicode
+        self.facts: list[str] = []  # what was understood
         self._folder = tempfile.mkdtemp(prefix="stream-rec-")
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        self.db = _connect(self._folder)
+        offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        room = {"temp_directory": self._folder, "memory_limit": MEMORY, "threads": THREADS}
+        self.db = duckdb.connect(config={**offline, **room})  # type: ignore[dict-item]
+        self.db.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {MACROS}")
         selects, files = [], sources.locate(source, names)
-        for at, file in enumerate(files):
-            self.name = file.name
-            with self.named_errors():
+        if not files:
+            raise ValueError(
+                f"{source} holds no file named {' or '.join(names)}, and no one series of files; "
+                "pass the file itself, or a pattern in quotes such as 'logs/*.csv'"
+            )
+        with self.named_errors():
+            for at, file in enumerate(files):
+                self.name = file.name
                 if scan := self._scan(file, Path(self._folder, f"plain{at}")):
                     selects.append(self._select(*scan))
-        if files[1:]:
-            self.name = f"{files[0].name} to {files[-1].name} ({len(files):,} files)"
-        with self.named_errors():
+            if files[1:]:
+                self.name = f"{files[0].name} to {files[-1].name} ({len(files):,} files)"
             if not selects:
                 raise ValueError("is empty")
             self.db.execute(f"CREATE VIEW cells AS {' UNION ALL BY NAME '.join(selects)}")
@@ -67,10 +71,19 @@ class Table:
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self.db.execute(query).fetchall()
 
-    def filled(self, column: int) -> list[str]:
-        """A column's first cells that are not empty, however far down they are."""
-        query = f"SELECT c{column} FROM cells WHERE c{column} IS NOT NULL LIMIT {SAMPLE_ROWS}"
-        return self.sample[column] or [cell for (cell,) in self.rows(query)]
+    def column(self, query: str) -> list[str]:
+        return [cell for (cell,) in self.rows(query)]
+
+    def say(self, label: str, fact: str) -> None:
+        if fact and (line := f"{label:<8} {fact}") not in self.facts:
+            self.facts.append(line)
+
+    def refuse(self, *problems: Problem) -> None:
+        """Refuse more rows of the table `parsed`."""
+        self.db.execute(f"""
+            UPDATE parsed SET problem = {first_problem(problems)},
+                shown = coalesce(shown, left(concat_ws(', ', "user", item, rating, spelled), 60))
+            WHERE problem IS NULL AND {first_problem(problems)} IS NOT NULL""")
 
     def close_files(self) -> None:
         for path in Path(self._folder).glob("plain*"):
@@ -84,21 +97,8 @@ class Table:
         except (duckdb.Error, csv.Error) as error:
             cause = re.sub(r""" (in file )?["']\S*plain\d+\S*""", "", str(error).splitlines()[0])
             raise ValueError(f"{self.name} cannot be read ({cause})") from None
-        except Doubt as doubt:
-            raise ValueError(f"{self.name} {doubt}{self._way_out(doubt)}") from None
         except ValueError as error:
             raise ValueError(f"{self.name} {error}") from None
-
-    def _way_out(self, doubt: Doubt) -> str:
-        flag = f"--columns {doubt.role}="
-        if doubt.column is not None:
-            cure = doubt.cure or f"pass {flag}{doubt.column + 1} if it is"
-            return f"; {cure}, or pass {flag} to read the file with no {doubt.role}"
-        has = (
-            f" (it has {', '.join(repr(n[:40]) for n in self.header[:12])})" if self.header else ""
-        )
-        in_order = "or name all in order, such as --columns user,item,-,rating,timestamp"
-        return f"{has}; pass {flag}NAME or {flag}NUMBER, {in_order}"
 
     def _select(self, header: Row | None, cells: list[str], rest: str) -> str:
         """In a series of files, columns go by their names, and a file may lack some."""
@@ -121,15 +121,15 @@ class Table:
         if magic in _WORKBOOK_MAGIC:
             sheets, encoding = sources.workbook_to_csv(path, self._names), "utf_8"
             self.name += f" (sheet {', '.join(map(repr, sheets))})"
-        self.encodings |= set(filter(None, [sources.to_utf8(path, encoding)]))
+        self.say("text", sources.to_utf8(path, encoding))
         with path.open(encoding="utf_8") as text:
             head = text.read(LINE_BYTES // 10) + text.readline(LINE_BYTES)
         if comments := re.match(r'((#|//).*\n|\s)*(?=(\[\s*)?\{\s*")', head):
             with path.open("r+b") as raw:
                 raw.write(b" " * len(comments[0].encode()))
-            return self._json(path)
-        lines = head.split("\n")[:SAMPLE_ROWS]
-        return delimited.scan(self.db, path, lines, self._find_header) if head.strip() else None
+            return self._json(path, head[comments.end() :])
+        lines = [line.strip(" ") for line in head.split("\n") if line.strip()][:SAMPLE_ROWS]
+        return delimited.scan(self.db, path, lines, self._find_header) if lines else None
 
     def _parquet(self, path: Path) -> Scan:
         scan = f"read_parquet({quoted(path)})"
@@ -137,36 +137,30 @@ class Table:
         cells = [_as_text(f"#{at + 1}", kind) for at, (_, kind, *_) in enumerate(described)]
         return [name for name, *_ in described], cells, f"NULL::VARCHAR AS overflow FROM {scan}"
 
-    def _json(self, path: Path) -> Scan:
-        self._unwrap(path)
-        with path.open("rb") as file:
-            start = file.read(4096).lstrip()
-        one_a_line = not start.startswith((b"[", b"{\n"))
+    def _json(self, path: Path, head: str) -> Scan:
+        one_a_line = not (self._unwrap(path) or head.startswith(("[", "{\n")))
         form = "'newline_delimited', ignore_errors = true" if one_a_line else "'auto'"
         scan = f"read_json_objects({quoted(path)}, format = {form})"
-        keys = self.rows(  # of every row: the first rating may follow a million views
+        keys = self.column(  # of every row: the first rating may follow a million views
             f"SELECT DISTINCT unnest(json_keys(json)) AS key FROM {scan} ORDER BY key LIMIT 1000"
         )
         if not keys:
             raise ValueError("is not valid JSON: write one object a line, or an array of them")
-        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for (key,) in keys]
+        pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
         cells = [f"own_id(json ->> {quoted(pointer)})" for pointer in pointers]
         rest = f"CASE WHEN json IS NULL THEN 'is not JSON' END AS overflow FROM {scan}"
-        return [key for (key,) in keys], cells, rest
+        return keys, cells, rest
 
-    def _unwrap(self, path: Path) -> None:
+    def _unwrap(self, path: Path) -> bool:
         """A file that is one object, such as `{"products": [...]}`, stands for its longest list."""
-        rows = None
         with path.open("r+b") as file, suppress(ValueError, RecursionError):
-            body: Any = mmap.mmap(file.fileno(), 0)
-            while not rows:
-                fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
-                if self._find_header([list(fields)])[1]:  # the object is a row itself
-                    break
+            fields = _FIELDS.decode(mmap.mmap(file.fileno(), 0))
+            while not self._find_header([list(fields)])[1]:  # or the object is a row itself
                 body = bytes(max(fields.values(), key=len))
-                rows = re.match(rb"\[\s*\{", body)
-        if rows:
-            path.write_bytes(body)
+                if re.match(rb"\[\s*\{", body):
+                    return bool(path.write_bytes(body))
+                fields = _FIELDS.decode(body)
+        return False
 
 
 def _as_text(column: str, kind: str) -> str:
@@ -175,19 +169,3 @@ def _as_text(column: str, kind: str) -> str:
     if kind in ("FLOAT", "DOUBLE"):  # pandas turns integers into floats once one is missing
         return rf"nullif(regexp_replace({column}::VARCHAR, '\.0$', ''), 'nan')"
     return f"decode({column})" if kind == "BLOB" else f"{column}::VARCHAR"
-
-
-def _connect(folder: str) -> duckdb.DuckDBPyConnection:
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    room = {"temp_directory": folder, "memory_limit": MEMORY, "threads": THREADS}
-    db = duckdb.connect(config={**offline, **room})  # type: ignore[dict-item]
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    db.execute(  # most cells need no trimming, and the test is far cheaper than the trim
-        "CREATE MACRO trimmed(t) AS CASE WHEN t >= '!' AND t < '\x7f' AND NOT suffix(t, ' ') "
-        "AND NOT suffix(t, '\t') AND NOT suffix(t, '\xa0') THEN t ELSE trim(t, ' \t\xa0\ufeff') END"
-    )
-    db.execute(  # an object such as {"id": 7, "name": "Ann"} stands for its id
-        "CREATE MACRO own_id(t) AS CASE WHEN prefix(t, '{') AND json_valid(t) "
-        "THEN coalesce(t ->> '/id', t) ELSE t END"
-    )
-    return db

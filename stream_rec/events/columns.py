@@ -79,13 +79,18 @@ class Columns:
         column = f"a column {self.title(at)}" if self.header else self.title(at)
         return Doubt(f"has {column} that may be the {role}{why}", role, at)
 
+    def find(self, known: list[str]) -> int | None:
+        """The free column with the likeliest of the `known` names."""
+        keys = [self._keys[at] for at in self.free]
+        name = names.best(known, keys)
+        return self.free[keys.index(name)] if name else None
+
     def take_named(self, known: names.Names) -> None:
         for role in filter(self.is_open, known):
-            keys = [self._keys[at] for at in self.free]
-            if name := names.best(known[role], keys):
-                if keys.count(name) > 1:
-                    raise Doubt(f"has two columns named {name!r}", role)
-                self.roles[role] = self.free[keys.index(name)]
+            if (at := self.find(known[role])) is not None:
+                self.roles[role] = at
+                if any(self._keys[other] == self._keys[at] for other in self.free):
+                    raise Doubt(f"has two columns named {self._keys[at]!r}", role)
 
     def take_interactions(self) -> None:
         """Give every role that the names and the cells settle."""
@@ -151,7 +156,7 @@ class Columns:
             return
         clocks = [at for at in self.free if self.holds(at, times.is_clock)]
         clocks = [at for at in clocks if not _A_DURATION.search(self._words[at])]
-        if len(clocks) == 1:
+        if len(clocks) == 1 and self.is_open("clock"):
             self.roles["clock"] = clocks[0]
         elif "hour" in self._keys:
             self.take_named({part: [part] for part in ("hour", "minute", "second")})

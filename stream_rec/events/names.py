@@ -88,6 +88,10 @@ KINDS: Names = {
     ),
 }
 _RATED = _list("rating rate rated review")
+# Taking something back is no view, and no dislike either.
+_REMOVAL = re.compile(
+    "remov|delet|cancel|abandon|^un(lik|fav|follow|subscr|bookmark|sav|star|wish)"
+)
 _SPELLED = {spelling: kind for kind, spellings in KINDS.items() for spelling in spellings}
 
 # In a single event these names say too little: `score` may be a list's score, sent back.
@@ -130,6 +134,8 @@ def known_kind(spelling: str) -> str | None:
 
 def kind(spelling: str) -> str:
     """The kind that an export means. `rating` adds nothing to a rating, so it is no kind."""
+    if _REMOVAL.search(key(spelling)):
+        return "skip"
     return "" if key(spelling) in _RATED else known_kind(spelling) or spelling
 
 
@@ -148,7 +154,8 @@ def field_value(field: str, name: str, value: Any) -> Any:
         return str(value) if is_day else value if times.is_moment(str(value)) else None
     if not isinstance(value, str):
         return None
-    return known_kind(value) if _cached_key(name) in ("event", "action") else kind(value) or None
+    named = kind(value) or None
+    return named if named in KINDS or _cached_key(name) not in ("event", "action") else None
 
 
 _cached_key = functools.lru_cache(1024)(key)

@@ -18,10 +18,10 @@ SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
 _SPREADSHEET_1990 = 32_874
 _LONGEST = 100  # characters
 
-GROUPED = "\\d{1,3}([,. '’\xa0\u202f]\\d{3}){2,}([.,]00?)?"  # 1,700,000,000
 COMPACT = r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])[0-3]\d(T?[0-2]\d[0-5]\d[0-5]\dZ?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNIX = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
+_GROUPED = re.compile(r"\d{1,3}([,.\s'’]\d{3}){2,}([.,]00?)?")  # 1,700,000,000
 _SHORT = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b")
 _CALENDAR = re.compile(
     rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|{_SHORT.pattern}|(\w+,? )?(\d\d?\w*[-/ ])?{_MONTH}[-/., ]+\d"
@@ -36,9 +36,7 @@ def is_date(text: str) -> bool:
 
 def is_moment(text: str) -> bool:
     """Whether the text is a date, or a number that is a moment from 1973 on."""
-    if re.fullmatch(GROUPED, text):
-        text = re.sub(r"[.,]00?$|\D", "", text)
-    if re.fullmatch(r"\d{9,19}(\.\d+)?|\d\.\d+e\+1\d", text):
+    if re.fullmatch(r"\d{9,19}(\.\d+)?|\d\.\d+e\+1\d", text := _ungrouped(text)):
         latest = time.time() + limits.CLOCK_SKEW
         if any(1e8 <= float(text) / unit <= latest for unit in PER_SECOND):
             return True
@@ -82,7 +80,8 @@ def from_text(text: str, order: str | None = None) -> float | None:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        return _from_local(text, order)
+        digits = _ungrouped(text)
+        return _from_local(text, order) if digits == text else from_unix(float(digits))
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
@@ -117,6 +116,10 @@ def date_order(texts: Iterable[str]) -> str | None:
     if unclear and not (day_first or month_first):
         raise ValueError(f"has dates such as {unclear!r}, which can be read two ways")
     return "mdy" if month_first else "dmy" if dates else None
+
+
+def _ungrouped(text: str) -> str:
+    return re.sub(r"[.,]00?$|\D", "", text) if _GROUPED.fullmatch(text) else text
 
 
 def _year(digits: str) -> str:

@@ -44,9 +44,14 @@ def serve(
         Path | None, typer.Option(metavar="FILE", help="A saved model to start a new folder from.")
     ] = None,
     items: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A catalogue: item, title, categories.")
+        str | None,
+        typer.Option(metavar="FILE", help="A catalogue: item, title, categories, attributes."),
     ] = None,
     encoding: Annotated[str | None, typer.Option(help="Of --items, such as cp1252.")] = None,
+    date_order: Annotated[str | None, typer.Option(help="Of --items: dmy, mdy or ymd.")] = None,
+    integer_ids: Annotated[
+        bool, typer.Option("--integer-ids", help="In --items, read the id 17.0 as 17.")
+    ] = False,
 ) -> None:
     """Serve the HTTP API and the dashboard, over Kafka and Redis or from a data folder."""
     if data and workers > 1:
@@ -57,7 +62,9 @@ def serve(
         raise ValueError("over Redis the settings are the learner's: give them to `consume`")
     with _listen(host, port) as listener:
         read_items = resolve_name("stream_rec.replay.reader:read_items") if items else None
-        catalogue = read_items and read_items(items, encoding=encoding)
+        catalogue = read_items and read_items(
+            items, encoding=encoding, date_order=date_order, integer_ids=integer_ids
+        )
         if data:
             _serve_folder(listener, data, model, chosen, catalogue)
         else:

@@ -92,6 +92,44 @@ def test_encoding_is_detected(tmp_path, encoding):
     assert read_items(tmp_path / "a")["title"] == TITLES[encoding]
 
 
+@pytest.mark.parametrize("title", ["Á köldum klaka (Cold Fever) (1994)", "Niño", "Mãe", "Guðrún"])
+def test_western_text_is_not_taken_for_a_neighbour(tmp_path, title):
+    (tmp_path / "a").write_bytes(f"item,title\n1,{title}\n2,Dust\n".encode("cp1252"))
+    assert read_items(tmp_path / "a")["title"] == [title, "Dust"]
+
+
+@pytest.mark.parametrize("separator", [";", "|", "\t"])
+@pytest.mark.parametrize("above", ["Films, all shops\n", "Films\nMay, June\n\n"])
+def test_title_rows_do_not_choose_the_separator(tmp_path, separator, above):
+    titles = ["Rock, The", "Net, The", "Dust", "Fan, The"]
+    rows = "".join(f"{at};{title};Action, Drama\n" for at, title in enumerate(titles))
+    (tmp_path / "a").write_text(above + rows.replace(";", separator))
+    assert read_items(tmp_path / "a")["title"] == titles
+
+
+def test_a_header_over_nothing_but_text_is_no_item(tmp_path):
+    (tmp_path / "a").write_text("sku,brand\na,Acme\n")
+    assert read_items(tmp_path / "a") == {"item": ["a"], "attributes": [{"brand": "Acme"}]}
+
+
+def test_full_width_prices_are_numbers(tmp_path):
+    (tmp_path / "a").write_text("item,price\na,１２．５\nb,￥１，２００\nc,300円\n", "utf-8")
+    assert [row["price"] for row in read_items(tmp_path / "a")["attributes"]] == [12.5, 1200, 300]
+
+
+def test_row_with_attributes_and_no_id_is_counted(tmp_path, capsys):
+    (tmp_path / "a").write_text("item,price\na,1\n,2\n,\n")
+    assert read_items(tmp_path / "a")["item"] == ["a"]
+    assert "1 row: has no item" in capsys.readouterr().err
+
+
+def test_expiry_that_can_be_read_two_ways_names_the_flag(tmp_path):
+    (tmp_path / "a").write_text("item,expires\na,01/02/2031\n")
+    with pytest.raises(ValueError, match=r"two ways.*--date-order"):
+        read_items(tmp_path / "a")
+    assert read_items(tmp_path / "a", date_order="dmy")["expires"] == [1_927_670_400]
+
+
 def test_encoding_can_be_given(tmp_path):
     (tmp_path / "a").write_bytes("item,title\n1,Café\n".encode("cp850"))
     assert read_items(tmp_path / "a", encoding="cp850")["title"] == ["Café"]

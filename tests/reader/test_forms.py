@@ -158,6 +158,11 @@ def test_date_and_time_of_day_in_two_columns_are_joined(tmp_path):
     assert read(tmp_path, content).span == (NOON, NOON)
 
 
+def test_a_skipped_time_of_day_stays_out(tmp_path):
+    data = read(tmp_path, "a,b,2020-01-15,12:00\n", columns="user,item,timestamp,-")
+    assert data.span == (MIDNIGHT, MIDNIGHT)
+
+
 def test_clicks_are_views_and_rows_of_one_moment_keep_their_order(tmp_path):
     rows = "".join(f"ann,{item},2020-01-15,2.99\n" for item in "cabac")
     data = read(tmp_path, "visitorid,sku,day,price\n" + rows)

@@ -34,11 +34,18 @@ def test_kind_is_read(read, header, rows):
 
 
 def test_summary_counts_each_kind_and_names_the_unknown(read, capsys):
-    data = read("event", "view", "click", "remove_from_cart", "dislike")
-    assert data.kinds == {"view": 2, "dislike": 1, "remove_from_cart": 1}
+    data = read("event", "view", "click", "share", "dislike")
+    assert data.kinds == {"view": 2, "dislike": 1, "share": 1}
     said = capsys.readouterr().err
-    assert "2 view, 1 dislike, 1 remove_from_cart" in said
-    assert "counted as views: 'remove_from_cart'" in said
+    assert "2 view, 1 dislike, 1 share" in said
+    assert "counted as views: 'share'" in said
+
+
+@pytest.mark.parametrize("removal", ["remove_from_cart", "Product Removed", "cartDelete", "unlike"])
+def test_a_removal_is_no_view(read, capsys, removal):
+    assert read("event", "view", removal).kinds == {"view": 1, "skip": 1}
+    assert f"{removal!r} is skip" in capsys.readouterr().err
+    assert read("event", removal, kinds=f"{removal}=dislike").kinds == {"dislike": 1}
 
 
 def test_row_with_an_odd_kind_is_counted_and_the_rest_are_read(read):

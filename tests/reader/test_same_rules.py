@@ -40,6 +40,7 @@ def as_file(tmp_path):
         {"rating": 1, "created_at": str(NOON * 10**6), "kind": "cart"},
         {"rating": 1, "Timestamp": "Wed, 15 Jan 2020 13:00:00 +0100", "kind": "cart"},
         {"rating": 1, "date": 20200115120000, "kind": "cart"},
+        {"rating": 1, "date": f"{NOON:,}", "kind": "cart"},
     ],
 )
 def test_row_means_the_same_in_every_form(as_file, fields):
@@ -80,6 +81,12 @@ def test_frame_is_read_as_its_file_is(as_file, fields, kind):
 def test_frame_drops_no_column_that_may_matter(column, doubt):
     with pytest.raises(ValueError, match=doubt):
         frames.ratings(pl.DataFrame({"user": [1, 2], "item": [3, 4]} | column), SCALE)
+
+
+def test_a_removal_is_a_skip_in_every_form(as_file):
+    row = {"user": "ann", "item": "tea", "timestamp": NOON, "event": "remove_from_cart"}
+    skip = [Event("ann", "tea", None, NOON, kind="skip")]
+    assert as_event(row) == as_frame(row) == as_file(row) == skip
 
 
 def test_fields_that_mean_something_else_are_still_ignored():

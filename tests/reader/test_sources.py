@@ -8,7 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from stream_rec.replay.reader import read_items, read_ratings
-from stream_rec.replay.reader.options import Reading
+from stream_rec.replay.reader.sources import paths
 
 NAME = "ml-latest-small"
 
@@ -82,8 +82,8 @@ def test_folder_without_ratings_says_so(folder):
 
 
 def test_inputs_are_the_files_that_will_be_read(folder):
-    assert set(Reading().inputs(folder)) == {folder / "ratings.csv", folder / "movies.csv"}
-    assert set(Reading().inputs(f"{folder}.zip")) == {folder.with_suffix(".zip")}
+    assert set(paths(folder)) == {folder / "ratings.csv", folder / "movies.csv"}
+    assert set(paths(f"{folder}.zip")) == {folder.with_suffix(".zip")}
 
 
 def test_daily_files_are_read_as_one(tmp_path):
