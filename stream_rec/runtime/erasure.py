@@ -91,9 +91,9 @@ def clock_after(engine: Engine, redated: dict[str, float]) -> Clock:
     """A clock for a restored state, so that a `forget` also reaches events that are dated ahead."""
     clock, now, users = Clock(redated=redated), time.time(), engine.state.users
     if engine.history.now > now:
-        for row in users.rows.values():
-            if (latest := float(engine.history.cells[row]["time"].max(initial=0))) > now:
-                clock.note(users.values[row], latest, now)
+        for user in users.rows:
+            if (latest := latest_time(engine, user)) > now:
+                clock.note(user, latest, now)
     return clock
 
 

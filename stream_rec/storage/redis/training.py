@@ -45,7 +45,10 @@ class Training:
         return self._store.call("LLEN", self._keys.examples)
 
     def examples(self) -> list[bytes]:
-        return read_list(self._store, self._keys.examples)
+        key, found = self._keys.examples, list[bytes]()
+        while piece := self._store.call("LRANGE", key, len(found), len(found) + PIECE - 1):
+            found += piece
+        return found
 
     def revision(self) -> int:
         return int(self._store.call("HGET", self._keys.head, REVISION) or 0)
@@ -64,10 +67,3 @@ class Training:
         keys = self._keys.head, self._keys.training
         if not self._store.call("EVAL", _SWAP, 2, *keys, revision, *fields):
             raise ConnectionError("another trainer has changed the blenders meanwhile: try again")
-
-
-def read_list(store: Store, key: str) -> list[bytes]:
-    found: list[bytes] = []
-    while piece := store.call("LRANGE", key, len(found), len(found) + PIECE - 1):
-        found += piece
-    return found
