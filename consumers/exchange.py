@@ -13,11 +13,11 @@ from kafka import TopicPartition
 
 from stream_rec.events.checks import Id
 from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
+from stream_rec.storage.outages import WORKER_TIMEOUT
 from stream_rec.storage.redis.meta import Meta
 
 RECORD_BYTES = 400_000  # of steps in one record, well under Kafka's usual limit
 NAMES = 200  # in one record
-PATIENCE = 30.0  # seconds for a record to come back
 
 
 class Names(msgspec.Struct, tag=True, array_like=True):
@@ -82,7 +82,7 @@ class Exchange:
 
     def receive(self, wait: bool = False) -> Iterator[Message]:
         """The next messages, own ones included. With `wait`, a record is known to be coming."""
-        deadline, polled = time.monotonic() + PATIENCE, {}
+        deadline, polled = time.monotonic() + WORKER_TIMEOUT, {}
         while self._consumer:
             with self._broker.reaching():
                 polled = self._consumer.poll(100 if wait else 0)

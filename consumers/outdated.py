@@ -17,7 +17,7 @@ from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
 from .exchange import Exchange
-from .whole import Progress
+from .whole import Bookmark
 
 
 class Outdated:
@@ -36,10 +36,10 @@ class Outdated:
         """Whether the stored lists reflect the checkpoints."""
         return all(head.position.offset <= head.listed for head in self._heads if head.position)
 
-    def progress(self) -> Progress:
+    def progress(self) -> Bookmark:
         positions = {p: head.position or Position("", 0) for p, head in enumerate(self._heads)}
         copies = msgspec.convert(msgspec.to_builtins(positions), dict[int, Position])
-        return Progress(self._meta.shards, self._meta.lineage, copies, copies[ITEM_SHARD].applied)
+        return Bookmark(self._meta.shards, self._meta.lineage, copies, copies[ITEM_SHARD].applied)
 
     def arrays(self, broker: Broker) -> dict[str, np.ndarray]:
         """The tables, as a model file holds them."""

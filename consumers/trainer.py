@@ -8,7 +8,7 @@ import numpy as np
 from stream_rec.ranking.training import Retrain
 from stream_rec.runtime import schedule, training
 from stream_rec.runtime.replica import Replica
-from stream_rec.runtime.schedule import Progress
+from stream_rec.runtime.schedule import Growth
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.outages import WORKER_TIMEOUT, wait_for_services
 from stream_rec.storage.redis import activity
@@ -36,15 +36,15 @@ class Trainer:
             if wait_for_services(lambda: metas.read(self._store), self._stopping):
                 schedule.keep_training(self, self._stopping, every)
 
-    def progress(self) -> Progress:
+    def progress(self) -> Growth:
         meta = metas.read(self._store)
         if meta is None or not upgrade.is_current(meta):
-            return Progress(0, 0, 0, [])
+            return Growth(0, 0, 0, [])
         stored = Training(self._store, meta)
         heads = (Checkpoint(self._store, meta, p).head() for p in range(meta.shards))
         events = sum(head.position.events for head in heads if head.position)
         windows = activity.windows(self._store, WINDOWS)
-        return Progress(events, stored.summary().due, stored.count_examples(), windows)
+        return Growth(events, stored.summary().due, stored.count_examples(), windows)
 
     def train(self) -> Retrain | None:
         """The batch models read the item side alone, so a replica is all that the trainer needs."""

@@ -19,7 +19,7 @@ from stream_rec.storage.redis.connection import Store
 
 from . import origin, upgrade, whole
 from .learner import refuse_eviction
-from .whole import Progress
+from .whole import Bookmark
 
 log = logging.getLogger(__name__)
 
@@ -53,17 +53,17 @@ def import_file(deployment: Deployment, path: Path, partitions: int | None = Non
     return core
 
 
-def _progress(broker: Broker, core: Core, partitions: int | None) -> Progress:
+def _progress(broker: Broker, core: Core, partitions: int | None) -> Bookmark:
     """The file's offsets if they are this topic's, and otherwise the topic's start."""
     name, saved = broker.deployment.topic, core.extras.get("progress")
-    old = msgspec.convert(saved, Progress, str_keys=True) if saved else None
+    old = msgspec.convert(saved, Bookmark, str_keys=True) if saved else None
     topic = broker.ensure_topic(name, partitions or (old.shards if old else None))
     if old and topic.id in {position.topic_id for position in old.positions.values()}:
         new = _resharded(old, partitions or old.shards)
     else:
         log.info("the file has no offsets of %s, so learners will read it from the start", name)
         events = sum(at.events for at in old.positions.values()) if old else None
-        new = Progress(partitions or topic.partitions, "", {}, {})
+        new = Bookmark(partitions or topic.partitions, "", {}, {})
         first = broker.held(name)[ITEM_SHARD].start
         new.positions[ITEM_SHARD] = Position(topic.id, first, events or core.engine.history.steps)
     if topic.partitions < new.shards:
@@ -74,7 +74,7 @@ def _progress(broker: Broker, core: Core, partitions: int | None) -> Progress:
     return new
 
 
-def _resharded(old: Progress, shards: int) -> Progress:
+def _resharded(old: Bookmark, shards: int) -> Bookmark:
     if shards == old.shards:
         return old
     if not old.is_settled:
@@ -86,4 +86,4 @@ def _resharded(old: Progress, shards: int) -> Progress:
         partition: msgspec.structs.replace(position, sent={}, received={})
         for partition, position in old.positions.items()
     }
-    return Progress(shards, "", positions, {p: at.offset for p, at in positions.items()})
+    return Bookmark(shards, "", positions, {p: at.offset for p, at in positions.items()})

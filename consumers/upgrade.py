@@ -25,7 +25,7 @@ from stream_rec.storage.redis.meta import Meta
 
 from . import whole
 from .outdated import Outdated
-from .whole import Progress
+from .whole import Bookmark
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def is_current(meta: Meta) -> bool:
     return _is_current(msgspec.json.encode(meta))
 
 
-def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
+def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Bookmark]:
     """The state as this release holds it in memory, whichever release has written it."""
     if is_current(meta):
         return whole.read(store, broker, meta)
@@ -91,7 +91,7 @@ def _replace(
 
 def _relearned(
     broker: Broker, meta: Meta, old: Outdated, chosen: Mapping[str, Any]
-) -> tuple[Core, Progress]:
+) -> tuple[Core, Bookmark]:
     """The items are learned from the histories, so they reflect just what the users do."""
     if old.has_learners():
         raise ConnectionError("stop the earlier release's learners, and start `stream-rec consume`")
@@ -105,7 +105,7 @@ def _relearned(
     return rebuild.restore(meta.header(), old.arrays(broker), chosen=chosen), progress
 
 
-def _note_erasures(broker: Broker, meta: Meta, core: Core, progress: Progress) -> None:
+def _note_erasures(broker: Broker, meta: Meta, core: Core, progress: Bookmark) -> None:
     """Format 1 kept no record of erasures, but its topic did."""
     for partition, held in broker.held(meta.topic).items() if meta.format == 1 else ():
         learned = range(min(progress.applied.get(partition, 0), held.stop))

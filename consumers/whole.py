@@ -35,7 +35,7 @@ UNTIDY = "-"  # among the drafts, it keeps their key until all that is unused ha
 log = logging.getLogger(__name__)
 
 
-class Progress(msgspec.Struct):
+class Bookmark(msgspec.Struct):
     """Where in Kafka a model stands."""
 
     shards: int
@@ -62,7 +62,7 @@ def checkpoints_of(store: Store, meta: Meta) -> dict[int, Checkpoint]:
     return {partition: Checkpoint(store, meta, partition) for partition in range(count)}
 
 
-def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
+def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Bookmark]:
     for _ in range(ATTEMPTS):
         with closing(Exchange(broker, meta)) as exchange:
             try:
@@ -74,13 +74,13 @@ def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Progress]:
         shard.engine.fits_inline = True
         for position in shard.positions.values():
             shard.core.redated |= position.redated
-        return shard.core, Progress(meta.shards, meta.lineage, shard.positions, shard.applied)
+        return shard.core, Bookmark(meta.shards, meta.lineage, shard.positions, shard.applied)
     raise ConnectionError("the state keeps changing while it is read: try again")
 
 
 @contextmanager
 def drafted(
-    store: Store, broker: Broker, core: Core, progress: Progress, listed: bool = False
+    store: Store, broker: Broker, core: Core, progress: Bookmark, listed: bool = False
 ) -> Iterator[Meta]:
     """Write a state that counts once the caller stores its meta. Stored lists are written too,
     unless they are `listed` already."""
@@ -118,7 +118,7 @@ def _delete_states(store: Store, stamp: str = "") -> None:
 
 
 def _write(
-    store: Store, broker: Broker, meta: Meta, core: Core, progress: Progress, listed: bool
+    store: Store, broker: Broker, meta: Meta, core: Core, progress: Bookmark, listed: bool
 ) -> None:
     state, clock = core.state, clock_after(core.engine, core.redated)
     own = {partition: Checkpoint(store, meta, partition) for partition in progress.positions}

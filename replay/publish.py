@@ -16,13 +16,13 @@ from stream_rec.events import frames
 from stream_rec.events.checks import InvalidField, check_time
 from stream_rec.events.schema import Event, checked
 from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.outages import WORKER_TIMEOUT
 
 from .reader import options
 
 if TYPE_CHECKING:
     from stream_rec.storage.kafka.broker import Broker
 
-PATIENCE = 60.0  # seconds for Kafka to confirm a record
 TICK = 0.002  # events that are due within so many seconds go together
 ROW_STEP = 1e-6  # seconds between the rows of a file with no times, which keeps their order
 
@@ -69,7 +69,7 @@ def publish(
     described = frames.item_events(reading.items(items, data)) if items else ()
     catalogue = [checked(event, data.scale) for event in described]
 
-    with closing(Broker(deployment, PATIENCE)) as broker:
+    with closing(Broker(deployment, WORKER_TIMEOUT)) as broker:
         batches = data.batches()
         if not data.span:  # the same file and the same start always give the same events
             first = _past(dated) if dated else _first_time(data.name, broker, bool(stored))

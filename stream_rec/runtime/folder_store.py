@@ -22,7 +22,7 @@ from stream_rec.runtime import training
 from stream_rec.runtime.journal_log import JournalLog
 from stream_rec.runtime.locks import ReadWriteLock
 from stream_rec.runtime.loop import Batch
-from stream_rec.runtime.schedule import Progress
+from stream_rec.runtime.schedule import Growth
 from stream_rec.runtime.status import Status, Window, summarise
 from stream_rec.runtime.subprocess_job import run_apart
 from stream_rec.state.history import Query
@@ -81,9 +81,9 @@ class FolderStore(Answers):
         self._is_urgent, self._cut = self._is_urgent or self._unsaved > 0, math.inf
         self._snapshot_if_due()
 
-    def progress(self) -> Progress:
+    def progress(self) -> Growth:
         events, due = self.engine.history.steps, self.ranker.versions.due
-        return Progress(events, due, self._core.examples.count, list(self._windows))
+        return Growth(events, due, self._core.examples.count, list(self._windows))
 
     def train(self) -> Retrain | None:
         result = run_apart(

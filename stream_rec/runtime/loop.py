@@ -39,7 +39,7 @@ class Log(Protocol):
         """The next events, waiting at most so long for one."""
 
 
-class Store(Protocol):
+class StateStore(Protocol):
     """Where the learned state is kept and read: Redis, or a folder."""
 
     def learn(self, batch: Batch, backlog: int | None) -> None:
@@ -60,7 +60,7 @@ class Store(Protocol):
         """Take a last checkpoint."""
 
 
-def run(core: Core, log: Log, store: Store, goes_on: Callable[[bool], bool]) -> None:
+def run(core: Core, log: Log, store: StateStore, goes_on: Callable[[bool], bool]) -> None:
     """Learn for as long as `goes_on`, which is told whether the stream is idle, says so."""
     meter, active_at, wait, in_bulk = Meter(core, store.keep), 0.0, 0.0, True
     live = Budget(EXAMPLES_A_SECOND, EXAMPLES_AT_ONCE)

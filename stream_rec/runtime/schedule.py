@@ -15,7 +15,7 @@ LOOK_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-class Progress(NamedTuple):
+class Growth(NamedTuple):
     events: int
     due: int  # by the stream's growth, as in a `Recommender`
     examples: int
@@ -23,7 +23,7 @@ class Progress(NamedTuple):
 
 
 class Trainee(Protocol):
-    def progress(self) -> Progress: ...
+    def progress(self) -> Growth: ...
 
     def train(self) -> Retrain | None:
         """Refit the batch models and the blender. None if there are too few new examples."""
@@ -53,7 +53,7 @@ class Drift:
 
 def keep_training(trainee: Trainee, stopping: threading.Event, every: float = EVERY) -> None:
     drift, drifted, due_at = Drift(), False, time.monotonic() + every
-    last: Progress | None = None
+    last: Growth | None = None
     log.info("training as the stream grows, every %g s, and when live recall falls", every)
     while not stopping.is_set():
         try:
@@ -68,7 +68,7 @@ def keep_training(trainee: Trainee, stopping: threading.Event, every: float = EV
         stopping.wait(min(LOOK_SECONDS, every))
 
 
-def reason_to_train(now: Progress, last: Progress, drifted: bool, due_at: float) -> str | None:
+def reason_to_train(now: Growth, last: Growth, drifted: bool, due_at: float) -> str | None:
     """`last` is the progress at the last training, or at the start."""
     if now.events >= max(now.due, FIRST_RETRAIN):
         return "the stream has grown"

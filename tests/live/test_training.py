@@ -10,7 +10,7 @@ from stream_rec.consumers.trainer import Trainer
 from stream_rec.consumers.transfer import exported
 from stream_rec.replay.generate import Shape, generate
 from stream_rec.runtime.replica import Replica
-from stream_rec.runtime.schedule import Drift, Progress, reason_to_train
+from stream_rec.runtime.schedule import Drift, Growth, reason_to_train
 from stream_rec.runtime.status import Window
 from stream_rec.storage.redis import meta
 from stream_rec.storage.redis.training import Training
@@ -129,7 +129,7 @@ def test_only_a_fall_in_live_recall_is_drift(monkeypatch, later_hits, fallen):
 
 
 def test_growth_drift_and_the_clock_each_bring_on_a_training():
-    last, later = Progress(5000, 6000, 1000, []), time.monotonic() + 600
+    last, later = Growth(5000, 6000, 1000, []), time.monotonic() + 600
     now = last._replace(events=5001)
     assert reason_to_train(last, last, drifted=True, due_at=0) is None
     assert reason_to_train(now, last, drifted=False, due_at=later) is None
