@@ -52,7 +52,7 @@ def restore(
     """With `chosen` settings, even none, all is learned again whether or not it fits."""
     settings = stored(header["settings"])
     if header["format"] == 1 and settings["models"] == Format1.DEFAULT_MODELS:
-        settings["models"] = Settings().models
+        settings["models"] = None  # today's, which depend on `blend`
     core = Core(changed(settings, chosen or {}))
     core.redated = header.get("redated", {})
     core.extras, rows = header["extras"], partial(Packed.stored, arrays)

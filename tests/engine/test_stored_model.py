@@ -48,6 +48,12 @@ def test_stored_model_opens_with_its_record_whole_and_lists_as_good(format, tmp_
     assert sorted(entry[:2] for entry in rec.history("ann")) == [(3, None), (5, None)]
 
 
+def test_released_default_models_become_those_of_a_new_model_with_its_settings(tmp_path):
+    (path := tmp_path / "model").write_bytes(gzip.decompress((MODELS / "1.rec.gz").read_bytes()))
+    run_rebuild(model=path, blend="false")
+    assert Recommender.load(path).settings.models == Settings.of(blend=False).models
+
+
 def test_the_earliest_stored_model_keeps_its_views_and_repeats(tmp_path):
     (tmp_path / "model").write_bytes(gzip.decompress((MODELS / "1.rec.gz").read_bytes()))
     rec = Recommender.load(tmp_path / "model")
