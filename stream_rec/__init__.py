@@ -1,4 +1,4 @@
-"""A streaming recommender: rating events in, fresh top-N lists out."""
+"""A streaming recommender: events in, fresh top-N lists out."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

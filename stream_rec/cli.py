@@ -29,7 +29,7 @@ COMMANDS = {
 
 def main() -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-    app.callback(help="A streaming recommender: rating events in, fresh top-N lists out.")(_options)
+    app.callback(help="A streaming recommender: events in, fresh top-N lists out.")(_options)
     for name, (home, summary) in COMMANDS.items():
         called = sys.argv[1:2] == [name]
         app.command(name, short_help=summary)(resolve_name(home) if called else _nothing)

@@ -142,7 +142,8 @@ def _serve_folder(
 def _fitting(model: "Recommender", chosen: dict[str, Any], source: Path) -> "Recommender":
     for name, wanted in chosen.items():
         if (stored := getattr(model.settings, name)) != wanted:
-            raise ValueError(f"{source} was made with {name}={stored}, not {wanted}")
+            made = f"{source} was made with {name}={stored}, not {wanted}"
+            raise ValueError(f"{made}. To change a setting, run `stream-rec rebuild`")
     return model
 
 
