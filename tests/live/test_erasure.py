@@ -57,6 +57,26 @@ def test_erasures_outlive_a_split(deployment, new_deployment, connect, tmp_path)
     assert arrivals.found(exported(split)) == arrivals.expected(events)
 
 
+def test_users_who_came_back_after_a_split_keep_their_ratings_in_a_rebuild_from_the_topic(
+    deployment, connect, store, tmp_path
+):
+    users = [f"user {number}" for number in range(20)]
+    connect().apply([Event(user, "old", 5) for user in users])
+    connect().apply([Event(user, type="forget") for user in users])
+    catch_up(deployment)
+    exported(deployment).save(tmp_path / "model")
+    store.delete_all(f"{deployment.prefix}:")
+    import_file(deployment, tmp_path / "model", partitions=2)
+    connect().apply([Event(user, "new", 4) for user in users[1:]])
+    catch_up(deployment)
+    before = streams.histories(exported(deployment))
+    assert {user: [rated.item for rated in before[user]] for user in before} == {
+        user: ["new"] for user in users[1:]
+    }
+    catch_up(anew := deployment._replace(prefix=f"{deployment.prefix}:anew"))
+    assert streams.histories(exported(anew)) == before
+
+
 @pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
 def test_a_rating_and_at_once_a_forget_with_no_keys(deployment, admin, timestamps):
     create_topic(admin, deployment, timestamps)
