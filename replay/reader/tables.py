@@ -62,8 +62,7 @@ class Table:
             if not selects:
                 raise ValueError("is empty")
             self.db.execute(f"CREATE VIEW cells AS {' UNION ALL BY NAME '.join(selects)}")
-            cells = ", ".join(f"c{at}" for at in range(len(self._titles)))
-            sample = self.rows(f"SELECT {cells} FROM cells LIMIT {SAMPLE_ROWS}")
+            sample = self.rows(f"SELECT * EXCLUDE overflow FROM cells LIMIT {SAMPLE_ROWS}")
             self.sample = [list(filter(None, column)) for column in zip(*sample, strict=True)]
             if not any(self.sample):
                 raise ValueError("holds no rows")

@@ -30,8 +30,9 @@ CREATE MACRO identifier(t, whole) AS CASE
     WHEN starts_with_digit(t) THEN if(whole, regexp_replace(t, '^([0-9]+)[.,]0+$', '\\1'), t)
     WHEN bare(t) NOT IN ({_NOTHING}, 'nan', 'NaN', '') THEN bare(t) END;
 CREATE MACRO finite(n) AS CASE WHEN isfinite(n) THEN n END;
+CREATE MACRO narrow(t) AS if(t < '−', t, translate(t, '−．０１２３４５６７８９', '-.0123456789'));
 CREATE MACRO number(t) AS finite(coalesce(
-    try_cast(t AS DOUBLE), try_cast(replace(replace(t, ',', '.'), '−', '-') AS DOUBLE)));
+    try_cast(t AS DOUBLE), try_cast(replace(narrow(t), ',', '.') AS DOUBLE)));
 CREATE MACRO unix(n) AS n / CASE {" ".join(_UNITS)} END;
 CREATE MACRO iso(t) AS CASE WHEN t LIKE '____-__-__%' AND try_cast(t[:10] AS DATE) IS NOT NULL
     THEN epoch(try_cast(t AS TIMESTAMPTZ)) END;

@@ -48,6 +48,7 @@ FORMS = {
     "aligned with spaces": table("   "),
     "decimal commas": table(";").replace(".", ","),
     "decimal commas, no header": table(";", header=None).replace(".", ","),
+    "full-width ratings": table().replace("4.5", "４．５"),
     "time first, no header": table(header=None, row=lambda u, i, r, t: (t, u, i, r)),
     "other names, order and columns": table(
         header=["Date", "Stars", "note", "movie_id", "title", "CustomerID"],
