@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from stream_rec.kernels.jit import inner
@@ -51,6 +52,30 @@ def dot(typing: Any, first: Any, second: Any) -> Any:
         return builder.extract_element(terms, ir.IntType(32)(0))
 
     return numba.float32(first, second), emit
+
+
+@intrinsic
+def combine(typing: Any, target: Any, scales: Any, rows: Any, start: Any) -> Any:
+    """target = Σₖ scales[k] · rows[k, start:], in order of k. The sum stays in registers."""
+    lanes = _lanes(target)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        factors = context.make_array(scales)(context, builder, values[1])
+        matrix = context.make_array(rows)(context, builder, values[2])
+        count, width = cgutils.unpack_tuple(builder, matrix.shape)
+        total = cgutils.alloca_once_value(builder, lanes(None))
+        with cgutils.for_range(builder, count) as loop:
+            scale = builder.load(builder.gep(factors.data, [loop.index]), align=4)
+            first = builder.insert_element(lanes(None), scale, ir.IntType(32)(0))
+            row = builder.gep(matrix.data, [builder.add(builder.mul(loop.index, width), values[3])])
+            terms = builder.load(builder.bitcast(row, lanes.as_pointer()), align=4, typ=lanes)
+            terms = builder.fmul(_pick(builder, first, [0] * lanes.count), terms)
+            builder.store(builder.fadd(builder.load(total), terms), total)
+        builder.store(
+            builder.load(total), _address(context, builder, target, values[0], lanes), align=4
+        )
+
+    return numba.void(target, scales, rows, numba.int64), emit
 
 
 def _lanes(*vectors: Any) -> Any:

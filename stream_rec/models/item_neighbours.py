@@ -287,7 +287,10 @@ def _describe(
     prefetch_rows(traffic, items)
     for back, source in enumerate(recent[:FAR]):
         distance, row = distances[back], cells_of(pool, source)
-        recency, slow_recency = f32(RECENCY**distance), f32(SLOW_RECENCY**distance)
+        recency, slow_recency = (
+            np.exp(f32(np.log(RECENCY)) * distance),
+            np.exp(f32(np.log(SLOW_RECENCY)) * distance),
+        )
         per_mass, rated = _say(traffic[source], f32(0)), f32(recent_stars[back] - mean)
         for slot in hits[: gather(row, place, hits)]:
             pair = row[slot]
@@ -344,14 +347,16 @@ def _explain(
 ) -> np.ndarray:
     reasons = np.empty((len(items), REASONS), np.int32)
     flows = np.empty(min(len(recent), NEAR), np.float32)
+    says = np.empty(len(flows), np.float32)
+    for back in range(len(says)):
+        says[back] = SLOW_RECENCY ** distances[back] * _say(traffic[recent[back]], f32(0))
     for item, row in zip(items, reasons):  # noqa: B905
         fill(flows, 0)
         for back in range(len(flows)):
             start, end = _bucket(pool.spans[recent[back]], item)
             for at in range(start, end):
                 if pool.cells[at].item == item and not against[back]:
-                    say = SLOW_RECENCY ** distances[back] * _say(traffic[recent[back]], f32(0))
-                    flows[back] = say * _flow(pool.cells[at])
+                    flows[back] = says[back] * _flow(pool.cells[at])
         for place in range(REASONS):
             strongest, row[place] = 0, NOWHERE
             for back in range(len(flows)):

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered
-from stream_rec.kernels.simd import dot, mix, prefetch_rows
+from stream_rec.kernels.simd import combine, dot, mix, prefetch_rows
 from stream_rec.models import gru
 from stream_rec.models.base import Candidates, Context, Model
 from stream_rec.models.fits import Job
@@ -162,9 +162,8 @@ def _read(
 def _advance(
     stream: Record, x: np.ndarray, state: np.ndarray, sums: np.ndarray, recurrent: np.ndarray
 ) -> None:
-    for k in range(WIDTH):
-        mix(k > 0, sums, x[k], stream.inputs[k])
-        mix(k > 0, recurrent, state[k], stream.recurrent[k])
+    combine(sums, x, stream.inputs, 0)
+    combine(recurrent, state, stream.recurrent, 0)
     for k in range(2 * WIDTH):
         sums[k] = f32(0.5) + f32(0.5) * _tanh(f32(0.5) * (sums[k] + recurrent[k]))
     for k in range(WIDTH):

@@ -12,15 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import f32, inner, kernel
+from stream_rec.kernels.jit import Record, f32, inner, kernel
+from stream_rec.kernels.simd import combine, mix
 
-UNITS = 48
+UNITS = 64
 PASSES, FURTHER_PASSES = 10, 5  # over the examples: from nothing, and from an earlier network
 BATCH = 64  # examples
-DECAY = 0.22  # of the weights in the first step, times the root of the number of examples
+DECAY = 0.14  # of the weights in the first step, times the root of the number of examples
 SAMPLE = 4_000  # examples from which the features are standardised
 NOISE, FURTHER_NOISE = 0.5, 0.15  # that a unit's sum starts with; it wakes dead ones
 LEAST_SPREAD = 1e-3  # a feature that varies less is not used
+LANES = 32  # candidates that are scored together
+BLOCK = np.dtype([("values", "f4", LANES)])
 BIAS, OUTPUT = -2, -1  # a unit is a row: its slopes, then these
 
 #: From some examples' scores and their index, the loss's first and second derivatives by those.
@@ -73,29 +76,31 @@ class Scaling(NamedTuple):
 def score(weights: np.ndarray, units: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Features have a row a feature and a column a candidate."""
     count = features.shape[1]
-    scores, sums = np.zeros(count, np.float32), np.empty(count, np.float32)
-    _add_products(scores, weights, features)
-    for unit in units:
-        for at in range(count):
-            sums[at] = unit[BIAS]
-        _add_products(sums, unit, features)
-        for at in range(count):
-            scores[at] += unit[OUTPUT] * max(sums[at], f32(0))
-    return scores
+    if count % LANES:
+        padded = np.zeros((len(features), count - count % LANES + LANES), np.float32)
+        for k in range(len(features)):
+            for at in range(count):
+                padded[k, at] = features[k, at]
+        features = padded
+    scores: Record = np.empty(features.shape[1] // LANES + 1, BLOCK)
+    sums = scores[-1].values
+    for block in range(len(scores) - 1):
+        own = scores[block].values
+        combine(own, weights, features, block * LANES)
+        for unit in units:
+            combine(sums, unit, features, block * LANES)
+            _add_unit(own, sums, unit[BIAS], unit[OUTPUT])
+    found = np.empty(count, np.float32)
+    for at in range(count):
+        found[at] = scores[at // LANES].values[at % LANES]
+    return found
 
 
 @inner
-def _add_products(sums: np.ndarray, slopes: np.ndarray, features: np.ndarray) -> None:
-    """Four features at a time, which spares most of the loads and stores of the sums."""
-    whole = len(features) // 4 * 4
-    for k in range(0, whole, 4):
-        a, b, c, d = slopes[k], slopes[k + 1], slopes[k + 2], slopes[k + 3]
-        w, x, y, z = features[k], features[k + 1], features[k + 2], features[k + 3]
-        for at in range(len(sums)):
-            sums[at] += (a * w[at] + b * x[at]) + (c * y[at] + d * z[at])
-    for k in range(whole, len(features)):
-        for at in range(len(sums)):
-            sums[at] += slopes[k] * features[k, at]
+def _add_unit(scores: np.ndarray, sums: np.ndarray, bias: float, output: float) -> None:
+    for at in range(len(sums)):
+        sums[at] = max(sums[at] + bias, f32(0))
+    mix(1, scores, output, sums)
 
 
 def fit(

@@ -18,9 +18,9 @@ EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
 RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001)  # ratings are noisier
 TOP = 10
 SHUFFLED_LISTS = 50
-BLOCK = 512  # rows
+BLOCK = 16 * network.LANES  # rows
 TREES: dict[str, Any] = {
-    "learning_rate": 0.05,
+    "learning_rate": 0.1,
     "num_leaves": 16,
     "extra_trees": True,
     "feature_fraction": 0.4,

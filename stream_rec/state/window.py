@@ -57,8 +57,10 @@ class Window:
     def learn(self, steps: np.ndarray, count: int) -> None:
         """Add the steps that follow `count` others, and fill in their field `sequence`."""
         taught = (steps["pseudonym"] * steps["item_side"]).tolist()
-        rows = {each: self._sequences.add(each) for each in dict.fromkeys(taught) if each}
-        steps["sequence"] = [rows.get(each, UNKNOWN) for each in taught]
+        rows = {
+            each: self._sequences.add(each) if each else UNKNOWN for each in dict.fromkeys(taught)
+        }
+        steps["sequence"] = list(map(rows.__getitem__, taught))
         while True:
             done, count = _learn(*self._tables(), steps, count)
             if not len(steps := steps[done:]):
