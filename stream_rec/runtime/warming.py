@@ -17,8 +17,9 @@ def load_kernels(settings: Settings) -> None:
     scratch = Recommender(**msgspec.structs.asdict(settings))
     for user, item in product(range(3), range(40)):
         scratch.learn_one(user, item + user, settings.liked_from, 40 * user + item)
-    scratch.set_item(0, categories=["any"])
+    scratch.set_item(0, title="any", categories=["any"], attributes={"any": 1})
     scratch.recommend(2, exclude=[1], category="any")
+    scratch.recommend(2, where={"any": {"lt": 2}}, explore=0.5)
     scratch.recommend("nobody")
     scratch.recommend_after([1])
     scratch.similar(1)
