@@ -85,4 +85,4 @@ def test_a_control_users_stored_list_is_trending(new_deployment):
         stored = [float(store.call("ZSCORE", key, item)) for item in ("hit", "mug")]
         listed = client.recommend("ann")
     assert [entry.item for entry in listed] == ["hit", "mug"]
-    assert stored == pytest.approx([entry.score for entry in listed])
+    assert stored == pytest.approx([entry.score for entry in listed], abs=1e-7)  # as rounded
