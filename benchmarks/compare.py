@@ -3,7 +3,8 @@
     pip install -r benchmarks/requirements.txt
     python benchmarks/compare.py ml-100k ml-1m ml-latest-small --write
 
-Speed is timed on the first two sources. `--write` puts the tables into docs/benchmarks.md, and the
+A source with no ratings is compared with a shop's own rules, under the name of its folder. Speed is
+timed on the first two sources. `--write` puts the tables into docs/benchmarks.md, and the
 first source's recall over time into docs/recall.svg.
 """
 
@@ -17,6 +18,7 @@ import speed
 from threadpoolctl import threadpool_limits
 from timing import markdown
 
+from stream_rec.replay.reader import read_ratings
 from stream_rec.replay.report.replay import recall_chart
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -32,6 +34,20 @@ def show(name, rows, write):
         page.write_text(re.sub(between, lambda _: text + "\n", page.read_text()))
 
 
+def compare_lists(sources, write):
+    rated, unrated = [], {}
+    for source in sources:
+        stream = read_ratings(source, quiet=True)
+        if stream.rated:
+            rated.append(quality.measure(stream))
+            show("quality", quality.table(rated), write)
+        else:
+            unrated[Path(source).parent.name] = quality.measure_events(stream)
+            show("events", quality.events_table(unrated), write)
+    if rated and write:
+        (DOCS / "recall.svg").write_text(recall_chart(quality.only(rated[0], CHARTED)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sources", nargs="+", metavar="SOURCE")
@@ -40,12 +56,8 @@ def main():
     args = parser.parse_args()
     import_module("implicit")  # the limit holds only for the libraries that are loaded
     with threadpool_limits(1):
-        results = []
-        for source in args.sources if args.only != "speed" else ():
-            results.append(quality.measure(source))
-            show("quality", quality.table(results), args.write)
-            if args.write:
-                (DOCS / "recall.svg").write_text(recall_chart(quality.only(results[0], CHARTED)))
+        if args.only != "speed":
+            compare_lists(args.sources, args.write)
         if args.only != "quality":
             show("speed", list(speed.table(args.sources[0], args.sources[:2][-1])), args.write)
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 import peers
 
 from stream_rec.replay import replay
-from stream_rec.replay.reader import read_ratings
 
 LARGE = 300_000  # events
 RTREC_ITEMS = 5_000  # with more, or on a large source, rtrec is too slow to wait for
-OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd")
+OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "sequence")
+SHOP = ("own items", "session KNN", "popular lately", "implicit ALS, last ten items")
 
 
-def measure(source):
-    ratings = read_ratings(source, quiet=True)
+def measure(ratings):
     large = ratings.count > LARGE
     kinds = [peers.ALS, peers.KNN, peers.EASE]
     if not large and len(set(ratings.frame()["item"])) <= RTREC_ITEMS:
@@ -45,6 +44,32 @@ def table(results):
         row("stream-rec: progressive RMSE", "stream-rec", "rmse"),
         row("River BiasedMF: progressive RMSE", "River BiasedMF", "rmse"),
     ]
+
+
+def measure_events(events):
+    """A stream with no ratings: with repeats allowed, and with new items only."""
+    rivals = {peers.ALS.name: peers.ALS(20_000 if events.count > LARGE else 2_000)}
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            replay(events, every=4, exclude_seen="none"),
+            replay(events, every=4, exclude_seen="all", rivals=rivals),
+        ]
+
+
+def events_table(results):
+    """A row a replay. Cells are recall@10, with NDCG@10 in brackets."""
+
+    def cell(scores):
+        return f"{scores.recall_liked:.3f} ({scores.ndcg_liked:.3f})" if scores else ""
+
+    def row(name, result):
+        lists = "with repeats" if result.settings["exclude_seen"] == "none" else "new items only"
+        best = max(OWN, key=lambda name: result.baselines[name].recall_liked)
+        others = (cell(result.baselines.get(name)) for name in SHOP)
+        return [name, lists, cell(result), *others, f"{cell(result.baselines[best])}, `{best}`"]
+
+    header = ["Stream", "Lists", "stream-rec", *SHOP, "Our best model alone"]
+    return [header, *(row(name, result) for name, both in results.items() for result in both)]
 
 
 def only(result, names):
