@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/stream-rec demo
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3
 
 lint: .venv/installed
 	$(BIN)/ruff check .
