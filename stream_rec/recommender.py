@@ -158,6 +158,8 @@ class Recommender(Answers, Verbs):
 
     def _retrain_if_due(self) -> None:
         """Batches of single events end where a retrain is due, whether or not anyone asks."""
+        if training.is_due(self.core) and not training.has_news(self.core):
+            self.ranker.versions.schedule_after(self.engine.history.steps)
         if training.is_due(self.core) and not self._training.locked():
             with self._training:
                 self._retrain()

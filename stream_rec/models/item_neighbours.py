@@ -307,19 +307,19 @@ def _describe(
                 earlier[at] += share * (back >= NEAR)
             if not np.isnan(rated):
                 cosine = _cosine(pair)
-                liked_flow[at] += recency * share * rated * (not against[back])
+                liked_flow[at] += recency * share * rated
                 similarity[at] += cosine
                 deviation[at] += cosine * rated
                 support[at] += abs(cosine)
     for at, item in enumerate(items):
         total = f32(forward[at] + BACKWARD * backward[at] + LEAST_FLOW)
         flow[at] = np.log(total)
+        liked_flow[at] /= total + aversion[at]
         aversion[at] /= aversion[at] + slow_flow[at] + f32(INDIFFERENCE)
         slow_flow[at] = np.log(slow_flow[at] + f32(4 * LEAST_FLOW))
         broad_flow[at] = np.log(broad_flow[at] + f32(np.sqrt(2 * LEAST_FLOW)))
         mass[at] = np.log(traffic[item].mass + f32(PRIOR_MASS))
         lift[at] = np.log(f32(lift[at] / (traffic[item].mass + PRIOR_MASS) + 4 * LEAST_FLOW))
-        liked_flow[at] /= total
         deviation[at] /= support[at] + 0.5
 
 

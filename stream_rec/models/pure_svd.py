@@ -31,6 +31,7 @@ DEPTH = 1_000  # the latest cells of a history that count
 RECENCY = 0.95  # for the second view, of the latest items
 JITTER = 0.03  # lets directions that had no weight come to life
 LEAST_SHARE = 0.05
+PRIOR_SHARE = 0.15  # shrinks the mean rating of the items that lead to a candidate
 LEADERS = 1_024  # the items with the longest vectors, among which it proposes
 PROPOSED = 0.3  # of the best score, the least that gets a vote
 
@@ -160,6 +161,7 @@ def _describe(rows: np.ndarray, folded: np.ndarray, items: np.ndarray, out: np.n
     whole, lately, liked = out
     for at, item in enumerate(items):
         vector = rows[item].vector
-        whole[at] = np.log(max(dot(folded[0].vector, vector), f32(0)) + f32(LEAST_SHARE))
+        share = max(dot(folded[0].vector, vector), f32(0))
+        whole[at] = np.log(share + f32(LEAST_SHARE))
         lately[at] = np.log(max(dot(folded[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2))
-        liked[at] = dot(folded[2].vector, vector)
+        liked[at] = dot(folded[2].vector, vector) / (share + f32(PRIOR_SHARE))

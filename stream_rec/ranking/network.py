@@ -18,7 +18,6 @@ from stream_rec.kernels.simd import combine, mix
 UNITS = 64
 PASSES, FURTHER_PASSES = 10, 5  # over the examples: from nothing, and from an earlier network
 BATCH = 64  # examples
-DECAY = 0.14  # of the weights in the first step, times the root of the number of examples
 SAMPLE = 4_000  # examples from which the features are standardised
 NOISE, FURTHER_NOISE = 0.5, 0.15  # that a unit's sum starts with; it wakes dead ones
 LEAST_SPREAD = 1e-3  # a feature that varies less is not used
@@ -40,6 +39,7 @@ class Rates(NamedTuple):
 
     weights: float
     units: float
+    decay: float = 0.14  # of the weights in the first step, times √examples
 
 
 class Scaling(NamedTuple):
@@ -123,7 +123,9 @@ def fit(
     batches = rng.integers(len(features), size=(steps, BATCH))
     gradients = (_gradients(*learned, inputs[some], prior[some], loss, some) for some in batches)
     by_row = f32([[rates.units]] * UNITS + [[rates.weights]]), f32(rates.units)
-    _descend(learned, gradients, np.linspace(1, 0, steps), by_row, DECAY / len(features) ** 0.5)
+    _descend(
+        learned, gradients, np.linspace(1, 0, steps), by_row, rates.decay / len(features) ** 0.5
+    )
 
     lines = scaling.plain(learned[0])
     constant = np.append(np.zeros(len(formula)), (1, lines[-1, -1]))

@@ -13,9 +13,9 @@ from stream_rec.ranking.trees import Forest
 
 LEAST_EXAMPLES = 200
 HELD_OUT = 0.1  # the latest share of the examples, on which the gate decides
-TREE_EXAMPLES = 4_000  # at most, spread over the window
+TREE_ROWS = 64_000  # at most, spread over the window; a rating is one row
 EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
-RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001)  # ratings are noisier
+RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001, 0.4)  # ratings are noisier
 TOP = 10
 SHUFFLED_LISTS = 50
 BLOCK = 16 * network.LANES  # rows
@@ -142,7 +142,7 @@ def _fit(
     """A network, and trees that correct it."""
     import lightgbm  # half a second to load, and serving has no use for it
 
-    some = slice(None, None, len(features) // TREE_EXAMPLES + 1)
+    some = slice(None, None, features[..., 0].size // TREE_ROWS + 1)
     rows, count = _matrix(features[some]), len(features[some])
 
     def objective(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:

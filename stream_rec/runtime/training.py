@@ -16,6 +16,12 @@ def is_due(core: Core) -> bool:
     return core.settings.blend and core.engine.history.steps >= core.ranker.versions.due
 
 
+def has_news(core: Core) -> bool:
+    """A backfill logs no examples, and training on the same ones again would only overfit."""
+    retrains, latest = core.ranker.versions.retrains, core.examples.latest(core.examples.count - 1)
+    return not (retrains and retrains[-1].events in latest["events"])
+
+
 def job(core: Core, examples: np.ndarray | None = None) -> Callable[[], Outcome | None]:
     """The slow part of a retrain, by default on the core's own examples. It can be pickled."""
     versions = core.ranker.versions

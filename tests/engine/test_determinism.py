@@ -34,7 +34,7 @@ def undisturbed():
 @pytest.mark.parametrize("seed", range(3))
 def test_models_do_not_depend_on_where_batches_are_cut(undisturbed, seed):
     cuts = sorted(np.random.default_rng(seed).choice(len(EVENTS) - 1, 4**seed, replace=False) + 1)
-    rec = Recommender(blend=seed == 1)
+    rec = Recommender(blend=seed == 1, models=undisturbed.settings.models)
     for start, end in zip([0, *cuts], [*cuts, None], strict=True):
         rec.learn_many(columns(EVENTS[start:end]))
     assert tables(rec) == tables(undisturbed)
