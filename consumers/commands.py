@@ -38,7 +38,7 @@ def consume(
     _stop_on_signals(learner.stop)
     gc.freeze()  # or every full collection walks numba's objects, and holds up the lists
     gc.set_threshold(30_000)  # a batch of records would set off many collections
-    sys.setswitchinterval(0.001)  # Kafka's thread waits this long for each turn at the GIL
+    sys.setswitchinterval(0.0001)  # during a checkpoint, each kernel waits this long for the GIL
     learner.run(until_idle, skip_gap)
 
 

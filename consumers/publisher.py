@@ -31,7 +31,7 @@ from .shard import Changes, Shard
 
 ROUND = 6  # lists between two reads of the log; an event waits for them
 ACTIVE = 1_000  # of the users who acted last, so many may jump the queue
-BUSY_SHARE, SPARE_SHARE = 0.4, 0.25  # of the time: while events keep coming; for spare work
+BUSY_SHARE, SPARE_SHARE = 0.2, 0.25  # of the time: while events keep coming; for spare work
 REFRESHES = 4  # lists that each event earns for spare time
 YOUNG = 20  # users; until so many have met an item, each changes its neighbours a lot
 GROWTH = 1.25  # an older item's list is due when its count has grown by this factor

@@ -14,7 +14,7 @@ BEHIND = 2_000  # events waiting, from which on learning goes before everything 
 QUIET_SECONDS = 0.02  # without an event, after which the stream counts as idle
 LONGEST_WAIT = 0.25  # seconds for one read of the log
 # An example costs as much as fifty events, so they are rationed.
-EXAMPLES_A_SECOND = 300
+EXAMPLES_A_SECOND = 100
 EXAMPLES_AT_ONCE, EXAMPLES_IN_BULK = 20, 10_000
 BULK = 50_000  # events waiting that are a bulk load, not a hiccup; so is a backlog at the start
 HASTE = 4  # a backlog counts as so many times longer, and only its end gives examples

@@ -14,7 +14,7 @@ from stream_rec.runtime.status import Window
 
 SECONDS = 5.0  # of a window
 TOP = 10  # places of a list that live recall looks at
-CHECKS_A_SECOND, CHECKS_AT_ONCE = 30, 8  # a random sample stands for the other events
+CHECKS_A_SECOND, CHECKS_AT_ONCE = 15, 8  # a random sample stands for the other events
 
 
 class Meter:
