@@ -27,7 +27,7 @@ def table(results):
     """Recall@10 of liked items, a column a source; then more about our lists."""
     scores = [{"stream-rec": result} | result.baselines for result in results]
     names = [name for name, row in scores[0].items() if row.recall_liked is not None]
-    names = [name for name in names if name not in OWN]
+    names = [name for name in names if name not in (*OWN, "content")]  # there is no catalogue
     names.sort(key=lambda name: -scores[0][name].recall_liked)
 
     def row(label, name, field, form=".3f"):
