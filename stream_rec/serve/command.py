@@ -1,5 +1,6 @@
 """`stream-rec serve`: the HTTP API and the dashboard."""
 
+import gc
 import os
 import signal
 import socket
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
@@ -90,6 +92,8 @@ def redis_app() -> Guard:
     """What each worker runs; any other ASGI server can too."""
     from stream_rec.serve.remote import Remote
 
+    import_module("stream_rec.runtime.follower")
+    gc.freeze()  # or every full collection walks numba's objects, and holds up the requests
     return create_app(Remote(Deployment.of()), _key())
 
 
