@@ -181,6 +181,5 @@ def _leaders(items: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
 
 
 def _places(items: np.ndarray, some: np.ndarray) -> np.ndarray:
-    """Where each of `some` lies among the items."""
-    order = items.argsort()
-    return order[np.searchsorted(items, some, sorter=order)]
+    """Where each of `some` lies among the items, which are distinct."""
+    return numbered(np.concatenate([items, some]))[0][len(items) :]

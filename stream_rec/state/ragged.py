@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_rec.kernels.jit import inlined, inner, kernel
-from stream_rec.state.tables import Owner, Packed, Table, extended
+from stream_rec.state.tables import Owner, Packed, Table, extended, layout_of
 
 SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])
 LEAST_ROOM = 4096  # cells
@@ -27,7 +27,7 @@ class Pool(NamedTuple):
 
 class Ragged(Table):
     def __init__(self, owner: Owner, cell: np.dtype) -> None:
-        super().__init__(owner, f"many {cell}")
+        super().__init__(owner, f"many {layout_of(cell)}")
         self._reserve = np.zeros(LEAST_ROOM, cell)  # the pool is the start of this
         self.pool = Pool(np.zeros(0, SPAN), self._reserve, np.zeros(1, np.int64))
 
