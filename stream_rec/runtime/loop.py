@@ -17,6 +17,7 @@ LONGEST_WAIT = 0.25  # seconds for one read of the log
 EXAMPLES_A_SECOND = 100
 EXAMPLES_AT_ONCE, EXAMPLES_IN_BULK = 20, 10_000
 BULK = 50_000  # events waiting that are a bulk load, not a hiccup; so is a backlog at the start
+YOUNG = 50_000  # events, until which a blender is short of examples
 HASTE = 4  # a backlog counts as so many times longer, and only its end gives examples
 
 
@@ -69,7 +70,7 @@ def run(core: Core, log: Log, store: StateStore, goes_on: Callable[[bool], bool]
         batches = log.read(min(wait, LONGEST_WAIT))
         behind = log.backlog + sum(len(batch.events) for batch in batches) > BEHIND
         in_bulk = log.backlog > BULK or (in_bulk and (behind or not active_at))
-        budget = bulk if in_bulk else live
+        budget = bulk if in_bulk or core.engine.history.steps < YOUNG else live
         for batch in batches:
             if batch.arrivals and not behind:
                 meter.check(batch.events)
