@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -45,8 +45,8 @@ def test_its_commands_turn_an_event_into_a_list(compose, deployment, connect, tm
         return [w.replace("0.0.0.0", "127.0.0.1").replace("8000", str(port)) for w in words]
 
     def is_healthy():
-        with suppress(httpx.TransportError):
-            return api.get("/healthz").is_success
+        check = here(compose["api"]["healthcheck"]["test"][1:])
+        return subprocess.run(check, env=variables, capture_output=True).returncode == 0
 
     with ExitStack() as stack:
         api = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60))
@@ -57,8 +57,8 @@ def test_its_commands_turn_an_event_into_a_list(compose, deployment, connect, tm
             stack.callback(running[-1].wait, 60)
             stack.callback(running[-1].terminate)
         client = connect()
-        eventually(lambda: is_healthy() and client.status().learners)
-        subprocess.run(here(compose["api"]["healthcheck"]["test"][1:]), env=variables, check=True)
+        eventually(lambda: client.status().learners)  # from here on the API has a replica to load
+        eventually(is_healthy)
         assert api.get("/users/ann/top").status_code == 401
 
         api.headers["Authorization"] = "Bearer " + (tmp_path / "api-key").read_text().strip()
