@@ -7,6 +7,7 @@ history as it is at that moment: all of it, or only the last ten items, which he
 from collections import defaultdict
 
 import numpy as np
+from scipy.linalg import inv  # unlike NumPy's, it keeps to single precision
 from scipy.sparse import csr_matrix
 
 LATEST = 10
@@ -48,6 +49,10 @@ class Batch:
         best = np.argpartition(-scores, n)[:n] if len(scores) > n else np.arange(len(scores))
         return [self.ids[at] for at in best[np.argsort(-scores[best])] if scores[at] > -np.inf]
 
+    def row(self, items):
+        cells = np.ones(len(items), np.float32), items, [0, len(items)]
+        return csr_matrix(cells, (1, self.fitted))
+
     def single_lists(self, user, n):
         return {f"{self.name}, last ten items": self.recommend(user, n, LATEST)}
 
@@ -55,17 +60,18 @@ class Batch:
 class ALS(Batch):
     name = "implicit ALS"
 
+    def __init__(self, refit_every, factors=32, regularization=10.0, alpha=2.0):
+        super().__init__(refit_every)
+        self.settings = factors, regularization, alpha
+
     def fit(self, matrix):
         from implicit.cpu.als import AlternatingLeastSquares
 
-        self.model = AlternatingLeastSquares(32, 10.0, 2.0, num_threads=1, random_state=0)
+        self.model = AlternatingLeastSquares(*self.settings, num_threads=1, random_state=0)
         self.model.fit(matrix, show_progress=False)
 
     def score(self, items):
-        row = csr_matrix(
-            (np.ones(len(items), np.float32), items, [0, len(items)]), (1, self.fitted)
-        )
-        return self.model.item_factors @ self.model.recalculate_user(0, row)
+        return self.model.item_factors @ self.model.recalculate_user(0, self.row(items))
 
 
 class KNN(Batch):
@@ -91,12 +97,12 @@ class EASE(Batch):
         users, items = matrix.shape
         ridge, dense = np.float32(500 + users / 3), matrix.toarray()
         if items <= users:
-            inverse = np.linalg.inv(dense.T @ dense + ridge * np.eye(items, dtype=np.float32))
-            weights = -inverse / inverse.diagonal()
-            self.score = lambda items: weights[items].sum(axis=0)
+            inverse = inv(dense.T @ dense + ridge * np.eye(items, dtype=np.float32))
+            weights = np.ascontiguousarray(-inverse / inverse.diagonal())
+            self.score = lambda items: (self.row(items) @ weights)[0]
         else:
             gram = dense @ dense.T + ridge * np.eye(users, dtype=np.float32)
-            solved = np.linalg.inv(gram) @ dense
+            solved = inv(gram) @ dense
             solved /= 1 - np.einsum("ui,ui->i", dense, solved)
             self.score = lambda items: dense[:, items].sum(axis=1) @ solved
 

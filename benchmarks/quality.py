@@ -8,6 +8,7 @@ import peers
 from stream_rec.replay import replay
 
 LARGE = 300_000  # events
+SESSION = 10  # with fewer events a user, the users are sessions
 RTREC_ITEMS = 5_000  # with more, or on a large source, rtrec is too slow to wait for
 OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "sequence")
 SHOP = ("own items", "session KNN", "popular lately", "implicit ALS, last ten items")
@@ -15,12 +16,31 @@ SHOP = ("own items", "session KNN", "popular lately", "implicit ALS, last ten it
 
 def measure(ratings):
     large = ratings.count > LARGE
-    kinds = [peers.ALS, peers.KNN, peers.EASE]
+    refit_every = _refit_every(ratings)
+    rivals = [_als(ratings), peers.KNN(refit_every), peers.EASE(refit_every)]
     if not large and len(set(ratings.frame()["item"])) <= RTREC_ITEMS:
-        kinds.append(peers.Rtrec)
-    rivals = {kind.name: kind(20_000 if large else 2_000) for kind in kinds}
+        rivals.append(peers.Rtrec(refit_every))
+    return _replay(ratings, rivals, every=40 if large else 5, river=True)
+
+
+def _refit_every(stream):
+    return 20_000 if stream.count > LARGE else 2_000
+
+
+def _als(stream):
+    """Its best settings differ much by the stream. Short sessions want a high confidence."""
+    if stream.count < SESSION * len(set(stream.frame()["user"])):
+        return peers.ALS(_refit_every(stream), 128, regularization=100.0, alpha=150.0)
+    if stream.count > LARGE:
+        return peers.ALS(_refit_every(stream), 64, regularization=10.0, alpha=2.0)
+    return peers.ALS(_refit_every(stream), 64, regularization=30.0, alpha=5.0)
+
+
+def _replay(stream, rivals=(), **options):
+    """The result leaves its model behind, so that it can go to another process."""
     with warnings.catch_warnings(action="ignore"):  # the peers' own
-        return replay(ratings, every=40 if large else 5, rivals=rivals, river=True)
+        result = replay(stream, rivals={rival.name: rival for rival in rivals}, **options)
+    return replace(result, model=None)
 
 
 def table(results):
@@ -37,7 +57,7 @@ def table(results):
     return [
         ["Recall@10 of liked items", *(f"{r.source} (1 list in {r.every})" for r in results)],
         *(row(name, name, "recall_liked") for name in names),
-        *(row(f"our `{name}` alone", name, "recall_liked") for name in OWN),
+        *(row(f"our `{name}` alone", name, "recall_liked") for name in OWN if name in scores[0]),
         row("stream-rec: 95% margin", "stream-rec", "margin"),
         row("stream-rec: share of items ever listed", "stream-rec", "coverage", ".0%"),
         row("stream-rec: mean rating of the hits", "stream-rec", "hit_rating", ".2f"),
@@ -48,12 +68,10 @@ def table(results):
 
 def measure_events(events):
     """A stream with no ratings: with repeats allowed, and with new items only."""
-    rivals = {peers.ALS.name: peers.ALS(20_000 if events.count > LARGE else 2_000)}
-    with warnings.catch_warnings(action="ignore"):
-        return [
-            replay(events, every=4, exclude_seen="none"),
-            replay(events, every=4, exclude_seen="all", rivals=rivals),
-        ]
+    return [
+        _replay(events, every=4, exclude_seen="none"),
+        _replay(events, [_als(events)], every=4, exclude_seen="all"),
+    ]
 
 
 def events_table(results):
@@ -64,7 +82,9 @@ def events_table(results):
 
     def row(name, result):
         lists = "with repeats" if result.settings["exclude_seen"] == "none" else "new items only"
-        best = max(OWN, key=lambda name: result.baselines[name].recall_liked)
+        best = max(
+            result.baselines.keys() & OWN, key=lambda name: result.baselines[name].recall_liked
+        )
         others = (cell(result.baselines.get(name)) for name in SHOP)
         return [name, lists, cell(result), *others, f"{cell(result.baselines[best])}, `{best}`"]
 

@@ -1,5 +1,6 @@
 """How fast events are learned and lists are made, on one core, as ratios to the peers."""
 
+from collections import defaultdict
 from itertools import chain, groupby
 
 import numpy as np
@@ -8,10 +9,9 @@ from scipy.sparse import csr_matrix
 from timing import median_seconds, seconds
 
 from stream_rec import Recommender
-from stream_rec.replay.baselines import RiverBiasedMF
+from stream_rec.replay.baselines import biased_mf
 from stream_rec.replay.generate import Shape, generate
 from stream_rec.replay.reader import read_ratings
-from stream_rec.settings import Settings
 
 LISTS = 500
 HEADER = ["Work", "stream-rec", "Peer", "", "Ratio"]
@@ -30,10 +30,28 @@ def one_by_one(model, rows):
 
 
 def river_alone(rows):
-    """River's own model, without the adapter's bookkeeping."""
-    learn_one = RiverBiasedMF(Settings.of())._model.learn_one
+    learn_one = biased_mf().learn_one
     for user, item, rating, _ in rows:
         learn_one(user, item, rating)
+
+
+class River:
+    """Lists by River's own `rank`. A replay's baseline takes a shortcut."""
+
+    def __init__(self):
+        self.model, self.items, self.seen = biased_mf(), {}, defaultdict(set)
+
+    def learn_one(self, user, item, rating, timestamp):
+        self.items[item] = None
+        self.seen[user].add(item)
+        self.model.learn_one(user, item, rating)
+
+    def unseen(self, user):
+        seen = self.seen[user]
+        return [item for item in self.items if item not in seen]
+
+    def recommend(self, user, n):
+        return self.model.rank(user, self.unseen(user))[:n]
 
 
 def rates(work, events, ours, peer, theirs):
@@ -66,10 +84,10 @@ def learning(name, frame):
 def listing(name, frame):
     rows, ours = rows_of(frame), Recommender()
     ours.learn_many(frame)
-    river = one_by_one(RiverBiasedMF(Settings.of()), rows)
+    river = one_by_one(River(), rows)
     users = np.random.default_rng(0).choice(frame["user"], LISTS).tolist()
-    unseen = {user: [i for i in river._counts if i not in river._seen[user]] for user in users}
-    theirs = median_seconds(lambda user: river._model.rank(user, unseen[user]), users)
+    unseen = {user: river.unseen(user) for user in users}
+    theirs = median_seconds(lambda user: river.model.rank(user, unseen[user]), users)
     yield times(
         f"`recommend`, {name}", median_seconds(ours.recommend, users), "River `rank`", theirs
     )
@@ -81,7 +99,7 @@ def listing(name, frame):
                 model.recommend(user, 10)
             one_by_one(model, moment)
 
-    both = (seconds(ask_then_learn, m) for m in (Recommender(), RiverBiasedMF(Settings.of())))
+    both = (seconds(ask_then_learn, m) for m in (Recommender(), River()))
     yield rates(f"A list before every moment, {name}", len(rows), next(both), "River", next(both))
 
 

@@ -5,8 +5,10 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
+import numpy as np
 
 import stream_rec
 from stream_rec.events.checks import Id
@@ -20,6 +22,7 @@ HALF_LIFE = 6  # of a user's own counts, in their moments, such as baskets
 SESSION_ITEMS, QUERY_ITEMS = 50, 10  # the latest of a session that are kept, and that are compared
 SESSIONS_OF_ITEM, NEIGHBOURS = 100, 100
 RECENCY = 0.6  # of an item's weight, for each step back in the session
+FACTORS = 10  # of River's model, as by its default
 
 Session = dict[Id, None]  # its items in order
 
@@ -119,41 +122,63 @@ class ShopRules:
 
 
 class RiverBiasedMF:
-    """River's BiasedMF, ranking every item by its predicted rating. New users get the popular.
+    """River's BiasedMF, ranking items by their predicted ratings. New users get the popular.
 
-    Its step sizes were chosen on five-star ratings, so any other scale is mapped onto that one.
+    No one setting gives River both its best ratings and its best lists, so there are two models.
+    Their steps were chosen on five-star ratings, so any other scale is mapped onto that one.
     """
 
     def __init__(self, settings: Settings) -> None:
-        from river import optim, reco  # takes seconds
-
-        self._model = reco.BiasedMF(
-            bias_optimizer=optim.SGD(0.025),
-            latent_optimizer=optim.SGD(0.05),
-            latent_initializer=optim.initializers.Normal(0, 0.1, seed=settings.seed),
-            seed=settings.seed,
-        )
+        self.for_ratings = biased_mf(seed=settings.seed)
+        # With such small steps a bias grows with each good rating, so it also tells popularity.
+        self.for_lists = biased_mf(0.0005, 0.01, sigma=0.01, seed=settings.seed)
         self._low, high = settings.scale
         self._star = (high - self._low) / 5
         self._exclude_seen = settings.exclude_seen
-        self._counts: Counter[Id] = Counter()
-        self._seen: dict[Id, set[Id]] = defaultdict(set)
-        self._raters: set[Id] = set()
+        self._items: list[Id] = []
+        self._rows: dict[Id, int] = {}
+        # Each item's events, and a copy of its weights. River's `rank` takes one item at a time.
+        self._table = np.zeros(1, [("events", "f8"), ("bias", "f8"), ("factors", "f8", FACTORS)])
+        self._barred: dict[Id, list[int]] = defaultdict(list)
 
     def learn_one(self, user: Id, item: Id, rating: float | None, timestamp: float) -> None:
-        self._counts[item] += 1
-        if is_barred_by(self._exclude_seen, rating):
-            self._seen[user].add(item)
         if rating is not None:
-            self._raters.add(user)
-            self._model.learn_one(user, item, (rating - self._low) / self._star)
+            for model in (self.for_ratings, self.for_lists):
+                model.learn_one(user, item, (rating - self._low) / self._star)
+        row, model = self._row(item), self.for_lists
+        self._table[row] = self._table[row][0] + 1, model.i_biases[item], model.i_latents[item]
+        if is_barred_by(self._exclude_seen, rating):
+            self._barred[user].append(row)
 
     def recommend(self, user: Id, n: int) -> list[Id]:
-        seen = self._seen[user]
-        items = [item for item in self._counts if item not in seen]
-        if user not in self._raters:
-            return sorted(items, key=self._counts.__getitem__, reverse=True)[:n]
-        return self._model.rank(user, items)[:n]  # type: ignore[arg-type, return-value]
+        table, taste = self._table[: len(self._items)], self.for_lists.u_latents.get(user)
+        costs = -(table["events"] if taste is None else table["bias"] + table["factors"] @ taste)
+        costs[self._barred[user]] = np.inf
+        best = np.argsort(costs, kind="stable")[:n]
+        return [self._items[row] for row in best if costs[row] < np.inf]
 
     def predict_one(self, user: Id, item: Id) -> float:
-        return self._low + self._star * min(max(self._model.predict_one(user, item), 0), 5)
+        return self._low + self._star * min(max(self.for_ratings.predict_one(user, item), 0), 5)
+
+    def _row(self, item: Id) -> int:
+        if item not in self._rows:
+            self._rows[item] = len(self._items)
+            self._items.append(item)
+            if len(self._items) > len(self._table):
+                self._table = np.append(self._table, np.zeros_like(self._table))
+        return self._rows[item]
+
+
+def biased_mf(
+    bias_step: float = 0.025, factor_step: float = 0.05, sigma: float = 0.1, seed: int = 0
+) -> Any:
+    """By default, with the settings that predict ratings best."""
+    from river import optim, reco  # takes seconds
+
+    return reco.BiasedMF(
+        FACTORS,
+        bias_optimizer=optim.SGD(bias_step),
+        latent_optimizer=optim.SGD(factor_step),
+        latent_initializer=optim.initializers.Normal(0, sigma, seed=seed),
+        seed=seed,
+    )

@@ -27,7 +27,7 @@ def replay(
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N events.")] = None,
     save: Annotated[Path | None, typer.Option(help="Save the trained model to this file.")] = None,
     items: options.Items = None,
-    river: Annotated[bool, typer.Option("--river", help="Add River's BiasedMF (slow).")] = False,
+    river: Annotated[bool, typer.Option("--river", help="Add River's BiasedMF.")] = False,
     repeats: Annotated[
         bool, typer.Option("--repeats", help="Lists may hold what a user has met, as in a shop.")
     ] = False,

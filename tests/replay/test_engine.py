@@ -13,8 +13,10 @@ from typer.testing import CliRunner
 
 from stream_rec import Recommender
 from stream_rec.replay import replay, write_report
+from stream_rec.replay.baselines import RiverBiasedMF
 from stream_rec.replay.generate import SHAPES, Shape, catalogue, generate
 from stream_rec.replay.report.features import meaning
+from stream_rec.settings import Settings
 
 PLANTED = Shape(events=3_000, users=300, items=160, days=20)
 
@@ -57,6 +59,17 @@ def test_a_given_model_is_scored_by_its_own_settings():
     assert replay(stream, model, limit=300).liked_from == 5
     with pytest.raises(ValueError, match="its own settings"):
         replay(stream, model, liked_from=3)
+
+
+def test_rivers_lists_are_those_of_its_own_rank():
+    stream, river = generate(Shape(events=2_000, users=50, items=200)), RiverBiasedMF(Settings.of())
+    for row in zip(
+        *(stream[c].tolist() for c in ("user", "item", "rating", "timestamp")), strict=True
+    ):
+        river.learn_one(*row)
+    for user in set(stream["user"].tolist()):
+        unseen = set(stream["item"].tolist()) - set(stream["item"][stream["user"] == user].tolist())
+        assert river.recommend(user, 200) == river.for_lists.rank(user, unseen)
 
 
 def test_river_learns_ratings_on_any_scale():
