@@ -33,7 +33,9 @@ def require():
 
 @pytest.fixture(scope="session")
 def addresses(require, tmp_path_factory):
-    return require(services.anywhere(tmp_path_factory.mktemp("services")))
+    found = require(services.anywhere(tmp_path_factory.mktemp("services")))
+    services.wait_until_ready(found["kafka"])
+    return found
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,7 @@ class HttpVerbs(Client):
 
     def __init__(self, base_url):
         super().__init__(url=str(base_url), timeout=PATIENCE)
-        self.http = httpx.Client(base_url=base_url, timeout=60, verify=False, trust_env=False)
+        self.http = httpx.Client(base_url=base_url, timeout=PATIENCE, verify=False, trust_env=False)
         self.token = None
 
     def close(self):

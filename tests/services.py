@@ -10,10 +10,15 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+import uuid
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from stream_rec.consumers.learner import Learner
+from stream_rec.events import Event
+from stream_rec.storage.deployment import Deployment
+from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.kafka.producer import produce
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-P", "-c", "from stream_rec.cli import main; main()"]
@@ -98,6 +103,18 @@ def anywhere(folder):
             yield stack.enter_context(Local(folder).running())
 
 
+def wait_until_ready(kafka):
+    """A broker that has just started, or woken, listens some seconds before it can do all this."""
+
+    def use():
+        with closing(Broker(Deployment(kafka, topic=f"ready-{uuid.uuid4().hex[:10]}"))) as broker:
+            broker.ensure_topic(broker.deployment.topic)
+            produce(broker, [Event("ann", "heat")], 1)
+            broker.committed()
+
+    retry(use)
+
+
 def _docker_runs():
     import docker
 
@@ -126,6 +143,16 @@ def eventually(condition, patience=PATIENCE):
         assert time.monotonic() < deadline, f"still false after {patience} s"
         time.sleep(0.02)
     return value
+
+
+def retry(check):
+    """The result of `check()`, once its assertions hold and the services answer it."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(AssertionError, ConnectionError):
+            return check()
+        time.sleep(0.1)
+    return check()
 
 
 class InThread:

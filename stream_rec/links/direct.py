@@ -14,9 +14,10 @@ from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.kafka.writer import Writer
+from stream_rec.storage.outages import until
 from stream_rec.storage.redis import activity, checkpoints, users
 from stream_rec.storage.redis import meta as metas
-from stream_rec.storage.redis.connection import Store, until
+from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 from stream_rec.verbs import Reads
 

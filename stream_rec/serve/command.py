@@ -108,6 +108,7 @@ def configure(app: Guard | str, workers: int = 1) -> uvicorn.Config:
         access_log=False,  # paths name users
         proxy_headers=False,
         server_header=False,
+        timeout_keep_alive=75,  # longer than clients and proxies keep a connection, so they end it
         timeout_graceful_shutdown=5,
         timeout_worker_healthcheck=60,  # loading the kernels holds the GIL
     )

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 WORKER_TIMEOUT = 30.0  # seconds that a learner, a trainer or an export waits for an answer
@@ -27,3 +28,14 @@ def wait_for_services(attempt: Callable[[], object], stopping: threading.Event) 
         else:
             return True
     return False
+
+
+def until(done: Callable[[], bool], timeout: float) -> bool:
+    """Ask, ever less often, until the answer is yes or the time is up."""
+    start = time.monotonic()
+    while not done():
+        waited = time.monotonic() - start
+        if waited >= timeout:
+            return False
+        time.sleep(min(0.0005 + waited / 8, 0.05, timeout - waited))
+    return True

@@ -12,7 +12,7 @@ from stream_rec.storage.redis.connection import Store
 @pytest.fixture(scope="session")
 def own_kafka(require, tmp_path_factory):
     kafka = services.Local(tmp_path_factory.mktemp("kafka"), "kafka")
-    require(kafka.running())
+    services.wait_until_ready(require(kafka.running())["kafka"])
     return kafka
 
 

@@ -4,6 +4,8 @@ import random
 from contextlib import closing
 from itertools import chain
 
+from services import eventually
+
 from stream_rec import Client, Recommender
 from stream_rec.consumers.transfer import exported
 from stream_rec.events.schema import Event, checked, encode
@@ -84,6 +86,14 @@ def assert_readers_agree(deployment, events):
             seen = {str(rated.item).encode() for rated in history}
             assert set(store.call("SMEMBERS", keys.seen(user))) == seen
             assert not seen.intersection(store.call("ZRANGE", keys.top(user), 0, -1))
+
+
+def create_topic(admin, deployment, timestamps="CreateTime"):
+    """With two partitions, both of which take writes when this returns."""
+    topic = {"num_partitions": 2, "configs": {"message.timestamp.type": timestamps}}
+    admin.create_topics({deployment.topic: topic})
+    with closing(Broker(deployment)) as broker:
+        eventually(lambda: broker.held(deployment.topic))
 
 
 def send_raw(deployment, values, partition=0):

@@ -115,6 +115,7 @@ def test_the_documented_recipe_reads_what_the_client_does(deployment, client):
     allowed = {str(entry.item) for entry in client.recommend("stranger", 100)}
     with Redis.from_url(deployment.redis, decode_responses=True) as redis:
         top = partial(recipe["top"], redis, prefix=deployment.prefix)
-        eventually(lambda: top("u1") == [str(entry.item) for entry in client.recommend("u1")], 20)
-        assert set(top("stranger", 100)) == allowed
-        assert set(top("u1", 100)) == {str(entry.item) for entry in client.recommend("u1", 100)}
+        eventually(lambda: top("u1") == [str(entry.item) for entry in client.recommend("u1")])
+        eventually(lambda: set(top("stranger", 100)) == allowed)
+        unseen = {str(entry.item) for entry in client.recommend("u1", 100)}
+        eventually(lambda: set(top("u1", 100)) == unseen)

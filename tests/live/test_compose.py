@@ -2,8 +2,8 @@
 
 import json
 import os
+import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from services import ROOT, eventually
+from services import PATIENCE, ROOT, eventually
 
 
 @pytest.fixture(scope="module")
@@ -37,25 +37,26 @@ def test_ports_are_on_loopback_and_data_is_on_volumes(compose):
 
 
 def test_its_commands_turn_an_event_into_a_list(compose, deployment, connect, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
-    def here(words):
-        return [w.replace("0.0.0.0", "127.0.0.1").replace("8000", str(port)) for w in words]
+    def here(words, port):
+        return [word.replace("0.0.0.0", "127.0.0.1").replace("8000", port) for word in words]
 
     def is_healthy():
-        check = here(compose["api"]["healthcheck"]["test"][1:])
+        check = here(compose["api"]["healthcheck"]["test"][1:], port)
         return subprocess.run(check, env=variables, capture_output=True).returncode == 0
 
     with ExitStack() as stack:
-        api = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60))
-        running = []
+        running, log = [], stack.enter_context((tmp_path / "log").open("w"))
         for service in (compose[name] for name in ("learner", "trainer", "api")):
             variables = os.environ | service["environment"] | deployment.environment() | path
-            running.append(subprocess.Popen(here(service["command"]), env=variables, cwd=tmp_path))
-            stack.callback(running[-1].wait, 60)
+            command = here(service["command"], "0")
+            running.append(subprocess.Popen(command, env=variables, cwd=tmp_path, stdout=log))
+            stack.callback(running[-1].wait, PATIENCE)
             stack.callback(running[-1].terminate)
+        port = eventually(lambda: re.search(r":(\d+) ", (tmp_path / "log").read_text()))[1]
+        api = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE)
+        stack.enter_context(api)
         client = connect()
         eventually(lambda: client.status().learners)  # from here on the API has a replica to load
         eventually(is_healthy)

@@ -19,15 +19,9 @@ from stream_rec.events.schema import encode
 from stream_rec.storage.redis import lists
 
 
-def create_topic(admin, deployment, timestamps="CreateTime"):
-    topic = {"num_partitions": 2, "configs": {"message.timestamp.type": timestamps}}
-    admin.create_topics({deployment.topic: topic})
-    admin.wait_for_topics([deployment.topic])
-
-
 def test_any_order_and_route_leaves_what_a_dictionary_would(deployment, admin, connect):
     events, draw = arrivals.shuffled(seed=2), random.Random(0)
-    create_topic(admin, deployment)
+    streams.create_topic(admin, deployment)
     for part in (events[::2], events[1::2]):
         routes = [draw.choice(["keyed", 0, 1]) for _ in part]
         for route in (1, "keyed", 0):
@@ -79,7 +73,7 @@ def test_users_who_came_back_after_a_split_keep_their_ratings_in_a_rebuild_from_
 
 @pytest.mark.parametrize("timestamps", ["CreateTime", "LogAppendTime"])
 def test_a_rating_and_at_once_a_forget_with_no_keys(deployment, admin, timestamps):
-    create_topic(admin, deployment, timestamps)
+    streams.create_topic(admin, deployment, timestamps)
     draw = random.Random(0)
     with closing(KafkaProducer(bootstrap_servers=deployment.kafka)) as producer:
         for user in range(200):

@@ -2,13 +2,12 @@
 
 import signal
 import time
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 import services
 from live import streams
-from services import eventually
+from services import eventually, retry
 
 from stream_rec import Client
 
@@ -39,17 +38,16 @@ def test_failovers_under_a_running_learner_lose_and_double_nothing(deployment, c
                 token = client.apply(EVENTS[at : at + 5])
                 time.sleep(0.02)
             failover.join()
-        eventually(lambda: is_learned(reader, token))
-        assert reader.recommend("u1") == client.recommend("u1")
-        assert reader.history("u1") == streams.in_process(EVENTS).history("u1")
-        assert set(reader.users()) == set(streams.in_process(EVENTS).users())
-    streams.assert_identical(deployment, EVENTS)
+        expected = streams.in_process(EVENTS)
 
+        def assert_whole():  # the old master may still show writes that the new one has lost
+            assert reader.wait(token, 1) and reader.status().events == len(EVENTS)
+            assert reader.recommend("u1") == client.recommend("u1")
+            assert reader.history("u1") == expected.history("u1")
+            assert set(reader.users()) == set(expected.users())
+            streams.assert_identical(deployment, EVENTS)
 
-def is_learned(client, token):
-    with suppress(ConnectionError):
-        return client.wait(token, 1) and client.status().events == len(EVENTS)
-    return False
+        retry(assert_whole)
 
 
 def test_commands_wait_for_redis_stop_on_a_signal_and_exit_on_a_wrong_password(

@@ -1,6 +1,7 @@
 """The kernel that splits record batches agrees with kafka-python."""
 
 import random
+import time
 from contextlib import closing
 
 from kafka import KafkaProducer, TopicPartition
@@ -35,7 +36,7 @@ def test_records_are_those_that_kafka_python_reads(deployment):
                     key = draw.choice([None, b"", b"key"])
                     value = draw.choice([b"", draw.randbytes(300), None if key else b"{}"])
                     headers = [("name", b"x")] if (at, number) == (5, 30) else None
-                    when = 1_700_000_000_000 + draw.randint(-(10**10), 10**10)
+                    when = int(1000 * time.time()) - draw.randrange(10**9)  # within the retention
                     producer.send(deployment.topic, value, key, headers, timestamp_ms=when)
                 producer.flush()
         fetching.speed_up(quick := broker.consumer())

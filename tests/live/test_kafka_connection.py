@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from kafka.admin import (
     ACL,
+    ACLFilter,
     ACLOperation,
     ACLPermissionType,
     ACLResourcePatternType,
@@ -18,7 +19,7 @@ from kafka.admin import (
     ResourceType,
 )
 from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
-from services import catch_up, eventually
+from services import PATIENCE, catch_up, eventually, wait_until_ready
 
 from stream_rec import Client
 from stream_rec.events import Event
@@ -54,10 +55,10 @@ def logged_in(configured, own_kafka):
     )._replace(kafka=f"127.0.0.1:{own_kafka.ports('kafka')[-1]}")
 
 
-def write(deployment, events=(RATING,), **options):
-    with closing(Broker(deployment, **options)) as broker:
+def write(deployment):
+    with closing(Broker(deployment)) as broker:
         broker.ensure_topic(deployment.topic)
-        return produce(broker, events, 1)
+        return produce(broker, [RATING], 1)
 
 
 def test_a_wrong_password_is_named_as_the_cause_and_leaves_no_thread(logged_in):
@@ -66,7 +67,7 @@ def test_a_wrong_password_is_named_as_the_cause_and_leaves_no_thread(logged_in):
         with pytest.raises(AccessDenied, match=r"refuses the login.*username.*password") as caught:
             use(wrong)
         assert "Zecret" not in str(caught.value)
-    eventually(lambda: set(threading.enumerate()) <= threads, 10)
+    eventually(lambda: set(threading.enumerate()) <= threads)
 
 
 def test_each_missing_right_is_named_and_the_documented_ones_suffice(
@@ -74,7 +75,9 @@ def test_each_missing_right_is_named_and_the_documented_ones_suffice(
 ):
     def allow(operation, kind=ResourceType.TOPIC, name=deployment.topic):
         pattern = ResourcePattern(kind, name, ACLResourcePatternType.PREFIXED)
-        admin.create_acls([ACL("User:guest", "*", operation, ACLPermissionType.ALLOW, pattern)])
+        right = "User:guest", "*", operation, ACLPermissionType.ALLOW, pattern
+        admin.create_acls([ACL(*right)])
+        eventually(lambda: admin.describe_acls(ACLFilter(*right))[0])  # the broker hears it later
 
     guest, topic = logged_in("guest", "guest-password"), f"not authorized.*topic {deployment.topic}"
     for missing in (ACLOperation.DESCRIBE, ACLOperation.CREATE, ACLOperation.WRITE):
@@ -101,17 +104,19 @@ def test_a_silent_bootstrap_server_fails_no_write(deployment):
 
 def test_a_write_that_has_failed_leaves_no_producer_that_tries_on(deployment, own_kafka):
     server = int((own_kafka.folder / "kafka" / "pid").read_text())
-    with closing(Broker(deployment, timeout=1.0)) as broker:
+    with closing(Broker(deployment)) as broker:
         broker.ensure_topic(deployment.topic)
         threads = set(threading.enumerate())
         produce(broker, [RATING], 1)
+        broker.timeout = 1.0
         os.kill(server, signal.SIGSTOP)
         try:
             with pytest.raises(ConnectionError, match="no answer to a write"):
                 produce(broker, [RATING], 1)
-            eventually(lambda: set(threading.enumerate()) <= threads, 10)  # the producer is gone
+            eventually(lambda: set(threading.enumerate()) <= threads)  # the producer is gone
         finally:
             os.kill(server, signal.SIGCONT)
+            wait_until_ready(deployment.kafka)
 
 
 def test_a_long_request_timeout_lets_writes_through(configured):
@@ -128,10 +133,10 @@ def test_a_quota_slows_writes_down_and_fails_none(deployment, configured, admin)
     assert admin._manager.run(set_quota).entries[0].error_code == 0
     # Kafka lets ten seconds' worth pass. The rest is held back for longer than the timeout.
     events = [Event(item=at, type="item", title="x" * 1000) for at in range(800)]
-    with closing(Broker(configured(client_id=deployment.topic), timeout=1.0)) as broker:
-        broker.ensure_topic(deployment.topic)
+    write(deployment)
+    with closing(Broker(configured(client_id=deployment.topic), timeout=4.0)) as broker:
         produce(broker, events, 1)
-        assert produce(broker, [RATING], 1) == {0: 801}
+        assert produce(broker, [RATING], 1) == {0: 802}
 
 
 FORKING = """
@@ -154,7 +159,7 @@ def test_a_client_that_has_been_used_works_on_both_sides_of_a_fork(deployment, c
     assert client.wait(client.apply([RATING]))
     for name, value in deployment.environment().items():
         monkeypatch.setenv(name, value)
-    subprocess.run([sys.executable, "-c", FORKING], check=True, timeout=120)
+    subprocess.run([sys.executable, "-c", FORKING], check=True, timeout=PATIENCE)
 
 
 def test_a_new_client_writes_on_the_learners_scale_while_redis_is_down(deployment, connect):

@@ -3,7 +3,7 @@
 import pytest
 from kafka import TopicPartition
 from live import streams
-from services import catch_up, eventually
+from services import catch_up, eventually, wait_until_ready
 
 from stream_rec.events import Event
 
@@ -22,7 +22,7 @@ def test_learner_and_client_carry_on_after_the_broker_restarts(deployment, clien
     with pytest.raises(ConnectionError, match="Kafka at 127"):
         client.learn_one("never", "acknowledged")
     assert client.status().lag is None
-    own_kafka.up()
+    wait_until_ready(own_kafka.up()["kafka"])
     eventually(lambda: client.status().lag is not None)
     assert client.wait(client.apply(EVENTS[300:]))
     eventually(lambda: client.status().events == 600)

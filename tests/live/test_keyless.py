@@ -8,6 +8,7 @@ from functools import reduce
 
 import pytest
 from kafka import KafkaProducer
+from live import streams
 from services import catch_up, eventually
 
 from stream_rec.consumers import edits
@@ -20,9 +21,7 @@ from stream_rec.events import Event
 @pytest.fixture(params=["CreateTime", "LogAppendTime"])
 def send(request, deployment, admin):
     """Sends each event to a partition of its own drawing, and returns the receipt."""
-    topic = {"num_partitions": 2, "configs": {"message.timestamp.type": request.param}}
-    admin.create_topics({deployment.topic: topic})
-    admin.wait_for_topics([deployment.topic])
+    streams.create_topic(admin, deployment, request.param)
     draw = random.Random(0)
     with closing(KafkaProducer(bootstrap_servers=deployment.kafka, linger_ms=5)) as producer:
         yield lambda **event: producer.send(

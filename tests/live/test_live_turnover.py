@@ -1,6 +1,7 @@
 """Items and users come and go in learners, replicas and Redis alike."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from services import eventually
@@ -10,6 +11,7 @@ from stream_rec import Recommender
 from stream_rec.consumers import saving
 from stream_rec.consumers.publisher import Publisher
 from stream_rec.events import Event
+from stream_rec.ranking import ranker
 from stream_rec.state import turnover
 
 DAY = 86_400
@@ -76,20 +78,22 @@ def test_idle_users_keys_are_deleted(connect, start_learner, store, partitions):
     client.learn_one("ann", "i1", 5, NOW + 25 * DAY)
     eventually(lambda: set(client.users()) == {"ann", "u1"})
     assert client.history("u2") == []
-    eventually(lambda: not store.call("EXISTS", store.keys.top("u2")))
-    assert not store.call("EXISTS", store.keys.seen("u2"))
+    eventually(lambda: not store.call("EXISTS", store.keys.top("u2"), store.keys.seen("u2")))
 
 
-def test_stored_lists_and_cached_pages_follow_an_expiry(connect, start_learner, store):
+def test_stored_lists_and_cached_pages_follow_an_expiry(connect, start_learner, store, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(ranker, "time", SimpleNamespace(time=lambda: now))
     start_learner()
     client, keys = connect(), store.keys
     client.learn_many(crowd())
     best = client.recommend("u1")[0].item
-    client.set_item(best, expires=time.time() + 2)
+    client.set_item(best, expires=now + 2)
     assert best in ids(client.recommend("u1"))
-    eventually(lambda: best not in ids(client.recommend("u1")))
+    now += 3
+    assert best not in ids(client.recommend("u1"))
     eventually(lambda: best not in members(store, "ZRANGE", keys.top("u1"), 0, -1))
-    assert members(store, "SMEMBERS", keys.hidden) == {best}
+    eventually(lambda: members(store, "SMEMBERS", keys.hidden) == {best})
 
 
 def test_change_of_price_rewrites_no_stored_list(connect, start_learner, monkeypatch):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from live import streams
-from services import catch_up, eventually
+from services import PATIENCE, catch_up, eventually
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_sigterm_checkpoints_and_exits(connect, spawn):
     client, learner = connect(), spawn("consume")
     assert client.wait(client.apply(streams.mixed(500)))
     learner.terminate()
-    assert learner.wait(60) == 0
+    assert learner.wait(PATIENCE) == 0
     assert client.status().events == 500
 
 

@@ -1,6 +1,7 @@
 """What other producers may put in the topic."""
 
 import json
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -62,10 +63,11 @@ def test_compressed_records_without_keys_are_learned(deployment, client):
 
 
 def test_a_record_with_no_timestamp_is_dated_by_kafka(deployment, client):
+    sent = int(time.time()) - 86_400 + 0.25  # Kafka may delete a much older record at any moment
     with closing(KafkaProducer(bootstrap_servers=deployment.kafka)) as producer:
-        producer.send(deployment.topic, rating("heat"), timestamp_ms=1_500_000_000_250).get(30)
+        producer.send(deployment.topic, rating("heat"), timestamp_ms=int(1000 * sent)).get(30)
     assert client.wait("0-1")
-    assert client.history("ann") == [("heat", 4, 1_500_000_000.25)]
+    assert client.history("ann") == [("heat", 4, sent)]
 
 
 def test_only_committed_transactions_are_learned(own_kafka, new_deployment):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from live import streams
 from redis import Redis
 from redis.connection import parse_url
-from services import catch_up, eventually
+from services import catch_up, eventually, retry
 
 from stream_rec import Client
 from stream_rec.consumers.upgrade import rebuild_redis
@@ -145,7 +145,7 @@ def test_a_reader_needs_no_other_right_on_a_cluster_and_follows_a_rebuild(
         catch_up(deployment)
         for chosen in ({"factors": 4}, None):
             for rec in (client, over_http):
-                rec.ping()
+                retry(rec.ping)  # it fails while the replica loads
                 assert streams.histories(rec) == expected
                 assert rec.recommend("u1") and rec.status().events == len(events)
             if chosen:

@@ -10,6 +10,9 @@ from stream_rec.consumers import committer
 from stream_rec.storage.redis.connection import Store
 
 EVENTS = streams.mixed(1200)
+DUMP_ALL = """local all = {}
+for at, key in ipairs(redis.call('KEYS', '*')) do all[at] = {key, redis.call('DUMP', key)} end
+return all"""
 
 
 @pytest.fixture
@@ -46,13 +49,13 @@ def test_writes_that_redis_loses_are_made_again(
     client.apply(EVENTS[:600])
     assert learned(client, 600)
     client.history("u1")
-    saved = {key: store.call("DUMP", key) for key in store.suffixes("")}
+    saved = store.call("EVAL", DUMP_ALL, 0)  # in one step, as the learner is still writing
     with monkeypatch.context() as patch:
         if not checkpoints_too:
             patch.setattr(committer.Committer, "tend", lambda *_, **__: None)
         assert client.wait(client.apply(EVENTS[600:]))
         learned(client, 1200 if checkpoints_too else 600)
-        restores = [("RESTORE", key, 0, value) for key, value in saved.items() if value]
+        restores = [("RESTORE", key, 0, value) for key, value in saved]
         store.batch([("MULTI",), ("EVAL", "redis.call('FLUSHALL')", 0), *restores, ("EXEC",)])
         eventually(lambda: "Redis has lost writes" in caplog.text)
     assert_whole(deployment, client)

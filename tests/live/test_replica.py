@@ -93,6 +93,7 @@ def test_a_long_history_is_not_written_again_for_each_event(
     later = [Event("ann", 5, None, 1.1e9, "unrate"), Event("ann", 3, 1, 1.2e9)]
     later += [Event("ann", "new", None, 1.3e9)]
     client.apply(events)
+    eventually(lambda: client.status().events == len(events))
     key = streams.checkpoint(store, 0).keys.users
     eventually(lambda: store.call("HKEYS", key) == [b"user:ann"])
     no_checkpoints()
@@ -166,7 +167,10 @@ def test_a_replica_that_has_missed_entries_is_stale_however_busy_the_feed(
     assert replica.recommend("u1") and replica.is_stale
 
 
-def test_a_learner_trims_what_the_last_one_left_in_the_feed(deployment, connect, store):
+def test_a_learner_trims_what_the_last_one_left_in_the_feed(
+    deployment, connect, store, monkeypatch
+):
+    monkeypatch.setattr(live, "FEED_SECONDS", PATIENCE)
     connect().apply(streams.mixed(50))
     catch_up(deployment)
     key = streams.checkpoint(store, 0).keys.feed
@@ -191,4 +195,4 @@ def test_the_feed_and_the_live_rows_go_once_a_checkpoint_holds_them(client, stor
     assert client.wait(client.apply(streams.mixed(300)))
     keys = streams.checkpoint(store, 0).keys
     eventually(lambda: store.call("XLEN", keys.feed) == 0)
-    assert all(field.startswith(b"user:") for field in store.call("HKEYS", keys.users))
+    eventually(lambda: all(each.startswith(b"user:") for each in store.call("HKEYS", keys.users)))

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from kafka import TopicPartition
 from live import streams
-from services import InThread, Local, catch_up, eventually
+from services import PATIENCE, InThread, Local, catch_up, eventually, retry
 
 from stream_rec import Client, Recommender
 from stream_rec.consumers import committer, repair, saving
@@ -48,13 +48,17 @@ def test_learners_share_the_users_and_all_learn_the_items(
     eventually(lambda: len(set(shards.values())) == 4)
     assert client.wait(client.apply(events[2000:]))
     expected = streams.in_process(events)
-    for partition, shard in shards.items():
-        eventually(lambda shard=shard: streams.counts(shard.core) == streams.counts(expected))
-        own = {user for user in expected.users() if home(user, 4) == partition}
-        assert set(Recommender.of(shard.core).users()) == own
-        assert Recommender.of(shard.core).items(range(80)) == expected.items(range(80))
+
+    def assert_shared():
+        for partition, shard in [*shards.items()]:
+            own = {user for user in expected.users() if home(user, 4) == partition}
+            assert streams.counts(shard.core) == streams.counts(expected)
+            assert set(Recommender.of(shard.core).users()) == own
+            assert Recommender.of(shard.core).items(range(80)) == expected.items(range(80))
+        assert (client.status().events, client.status().learners) == (4000, 4)
+
     eventually(lambda: client.status().events == 4000)
-    assert client.status().learners == 4
+    retry(assert_shared)
     streams.assert_readers_agree(deployment, events)
 
     best = client.recommend("u2")[0].item
@@ -134,7 +138,7 @@ def test_killing_pausing_and_adding_learners_loses_and_doubles_nothing(deploymen
     stream()
     eventually(lambda: client.status().lag == 0 and client.status().events == len(sent))
     first.terminate()
-    assert first.wait(60) == 0
+    assert first.wait(PATIENCE) == 0
     catch_up(deployment)
     streams.assert_same_ratings(deployment, sent)
     streams.assert_readers_agree(deployment, sent)

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 from http_verbs import HttpVerbs
 from prometheus_client.parser import text_string_to_metric_families
-from services import eventually
+from services import eventually, retry
 
 from stream_rec.events import limits
 
@@ -71,11 +71,13 @@ def test_options_mean_the_same_in_a_query_and_in_a_body(folder_api, user):
         )
     both, where = [f"{user}A", f"{user}B"], {"n": {"gt": 0}}
     options = {"category": both, "offset": 1, "only_seen": False, "after": folder_api.token}
-    posted = folder_api.http.post("/top", json=options | {"where": where}).json()
-    assert len(posted["items"]) == 4
-    assert (
-        folder_api.http.get("/top", params=options | {"where": json.dumps(where)}).json() == posted
-    )
+
+    def compare():  # a new blender may come between the two requests
+        posted = folder_api.http.post("/top", json=options | {"where": where}).json()
+        queried = folder_api.http.get("/top", params=options | {"where": json.dumps(where)}).json()
+        assert queried == posted and len(posted["items"]) == 4
+
+    retry(compare)
     assert len(folder_api.http.post("/top?n=3").json()["items"]) == 3
     refusal = folder_api.http.post("/top", json={"categories": both})
     assert (refusal.status_code, "nearest is category," in refusal.text) == (422, True)
@@ -191,11 +193,10 @@ def test_metrics_report_lag_delay_recall_and_refusals(api):
     def measured():
         families = text_string_to_metric_families(api.http.get("/metrics").text)
         found = {sample.name: sample.value for family in families for sample in family.samples}
-        return "stream_rec_recall" in found and found
+        return "stream_rec_recall" in found and found["stream_rec_events_total"] and found
 
     api.http.post("/events", json={})
     found = eventually(measured)
-    assert found["stream_rec_events_total"] > 0
     assert found["stream_rec_http_refusals_total"] > 0
     assert found["stream_rec_lag_events"] >= 0
     assert 0 < found["stream_rec_event_to_list_p99_seconds"] < 120

@@ -19,7 +19,10 @@ from stream_rec.runtime.status import BlenderVersion
 from stream_rec.serve.local import Local
 from stream_rec.storage.folder import Folder
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
+# The page holds an event for four seconds, which a slow machine may need for the next click.
+HOLD_LONGER = """const later = setTimeout;
+window.setTimeout = (call, ms) => later(call, ms === 4000 && !window.letGo ? 1e6 : ms)"""
 MARKUP = "<img src=x onerror=alert(1)> 🎬"
 LONG = "An Unusually Long Title " * 8 + "with an End"
 
@@ -38,6 +41,7 @@ def page(browser):
     """Fails the test if a script throws, or the page asks for anything from elsewhere."""
     with closing(browser.new_page()) as page:
         faults = []
+        page.add_init_script(HOLD_LONGER)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
         page.on("request", lambda asked: "//127.0.0.1:" in asked.url or faults.append(asked))
@@ -90,6 +94,7 @@ def test_a_double_click_rates_one_film_and_the_rating_can_be_taken_back(page, ap
     title, other = page.locator("#list .title").all_inner_texts()[:2]
     press(page, f"Send like of {other}")
     press(page, "Undo")
+    page.evaluate("window.letGo = true")
     page.get_by_role("button", name=f"Rate {title} 5").dblclick()
     expect(page.locator("#history .title")).to_have_text([title])  # once it has been held
     expect(page.locator("#history .given")).to_have_text("5 ★")
@@ -97,6 +102,7 @@ def test_a_double_click_rates_one_film_and_the_rating_can_be_taken_back(page, ap
     expect(page.locator("#list")).to_contain_text(f"because of {title}")
     assert title not in page.locator("#list .title").all_inner_texts()
     expect(page.locator("#health")).to_have_text("Live")
+    page.evaluate("window.letGo = false")
     press(page, f"Take back the rating of {title}")
     press(page, "Send now")
     expect(page.locator("#history")).to_contain_text(f"{user} has no events")

@@ -14,7 +14,7 @@ from services import PATIENCE, eventually
 from stream_rec import Recommender
 from stream_rec.events import Event
 from stream_rec.replay.generate import Shape, generate
-from stream_rec.runtime import folder_store, meter
+from stream_rec.runtime import folder_store, meter, schedule
 from stream_rec.serve.command import serve
 from stream_rec.settings import FIELDS
 from stream_rec.storage import folder as folders
@@ -83,6 +83,7 @@ def test_a_full_disk_gives_503_until_there_is_room(start_server, tmp_path):
     server = start_server("--data", tmp_path)
     api, unlimited = server.api, resource.RLIM_INFINITY
     api.learn_one("ann", "before", 5)
+    assert api.recommend("bo")  # and any kernel that this needs is in the cache
     [journal] = tmp_path.glob("journal-*")
     resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (journal.stat().st_size + 5, unlimited))
     assert api.http.get("/healthz").status_code == 503  # before any post has found out
@@ -137,11 +138,17 @@ def test_requests_are_answered_while_a_snapshot_is_written(tmp_path, monkeypatch
 def test_it_retrains_in_another_process_and_measures_recall(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)  # so that this process cannot train
     monkeypatch.setattr(meter, "CHECKS_A_SECOND", 10**6)
+    monkeypatch.setattr(meter, "CHECKS_AT_ONCE", 10**6)
     stream = generate(Shape(events=1_900, users=100, items=200))
     with served(tmp_path) as api:
-        for at in range(0, 1_900, 10):  # a list is checked as it stood before the whole post
-            api.learn_many({name: column[at : at + 10] for name, column in stream.items()})
-        found = eventually(lambda: (now := status(api))["blender"] and now["recall"] and now)
+        with monkeypatch.context() as patch:  # so that it always trains on the same examples
+            patch.setattr(schedule, "FIRST_RETRAIN", 10**9)
+            for at in range(0, 1_900, 10):  # a list is checked as it stood before the whole post
+                api.learn_many({name: column[at : at + 10] for name, column in stream.items()})
+            eventually(lambda: status(api)["lag"] == 0)
+        count = len(stream["user"])
+        eventually(lambda: sum(window["events"] for window in status(api)["windows"]) == count)
+        found = eventually(lambda: (now := status(api))["blender"] and now)
         assert found["blenders"][-1]["live"]
         assert found["recall"] > found["trending_recall"]
     with served(tmp_path) as api:

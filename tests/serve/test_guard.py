@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-import httpx
 import pytest
 from http_verbs import HttpVerbs, serving_folder
 
@@ -83,7 +82,8 @@ def test_the_read_key_fetches_lists_and_changes_nothing(tmp_path, monkeypatch):
     for key in (None, "peek"):
         with pytest.raises(ValueError, match="needs a different key"):
             create_app(None, key)
-    with serving_folder(tmp_path, KEY) as url, httpx.Client(base_url=url) as http:
+    with serving_folder(tmp_path, KEY) as url, closing(HttpVerbs(url)) as api:
+        http = api.http
         paths = http.get("/openapi.json").json()["paths"]
         calls = [(method, path) for path, methods in paths.items() for method in methods]
         assert http.get("/top").status_code == 401

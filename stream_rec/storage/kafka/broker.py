@@ -21,7 +21,7 @@ from kafka.protocol.consumer import OffsetTimestamp
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.kafka import clients
 from stream_rec.storage.kafka.clients import Producer
-from stream_rec.storage.outages import AccessDenied
+from stream_rec.storage.outages import AccessDenied, until
 
 Offsets = dict[int, int]  # by partition: the first offset that is not covered
 
@@ -107,8 +107,11 @@ class Broker:
         return {key: config["value"] for key, config in found["topic"][name].items()}
 
     def add_partitions(self, name: str, total: int) -> None:
+        """Returns once the brokers show them, which is a moment after they are made."""
         with self._using(KafkaAdminClient) as admin:
             admin.create_partitions({name: total})
+        if not until(lambda: len(self.held(name)) >= total, self.timeout):
+            raise ConnectionError(f"the topic {name} does not show its new partitions")
 
     def held(self, name: str) -> dict[int, range]:
         """The offsets that each partition holds; nothing if there is no such topic."""

@@ -8,8 +8,7 @@ import hashlib
 import os
 import secrets
 import ssl
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -135,14 +134,3 @@ def _may_repeat(commands: Sequence[Command], error: Exception) -> bool:
         return len(commands) == 1
     closed = isinstance(error, errors.ConnectionError | errors.RedisClusterException)
     return isinstance(error, NotSent) or (closed and only_reads(commands))
-
-
-def until(done: Callable[[], bool], timeout: float) -> bool:
-    """Ask, ever less often, until the answer is yes or the time is up."""
-    start = time.monotonic()
-    while not done():
-        waited = time.monotonic() - start
-        if waited >= timeout:
-            return False
-        time.sleep(min(0.0005 + waited / 8, 0.05, timeout - waited))
-    return True
