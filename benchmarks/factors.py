@@ -15,7 +15,7 @@ import pandas as pd
 import surprise
 
 from stream_rec.replay.experiment import rating_models
-from stream_rec.replay.experiment.data import Ratings
+from stream_rec.replay.experiment.data import Dataset
 from stream_rec.replay.reader import read_ratings
 from stream_rec.settings import Settings
 
@@ -57,7 +57,7 @@ def compare(name, known, test):
 
 def main(source):
     file = read_ratings(source, quiet=True)
-    data = Ratings.of(file.frame(), None, Settings.of(scale=file.scale))
+    data = Dataset.of(file.frame(), None, Settings.of(scale=file.scale))
     known, test = data.split(0.2, np.random.default_rng(1))
     print(f"{len(known):,} ratings, {EPOCHS} epochs, CPU seconds")
     print("model    factors   ours s  Surprise s   ratio  ours RMSE  Surprise RMSE")

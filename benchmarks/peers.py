@@ -10,7 +10,22 @@ import numpy as np
 from scipy.linalg import inv  # unlike NumPy's, it keeps to single precision
 from scipy.sparse import csr_matrix
 
+from stream_rec.replay.baselines import SessionKNN, ShopRules
+
 LATEST = 10
+
+
+class UserKNN:
+    """Session KNN with sessions that never end. It is far better where users come back."""
+
+    name = "user KNN"
+
+    def __init__(self, exclude_seen):
+        self.rules = ShopRules(exclude_seen, SessionKNN(gap=np.inf, latest=20, recency=0.8))
+        self.learn_one = self.rules.learn_one
+
+    def recommend(self, user, n):
+        return self.rules.single_lists(user, n)["session KNN"]
 
 
 class Batch:

@@ -11,7 +11,7 @@ LARGE = 300_000  # events
 SESSION = 10  # with fewer events a user, the users are sessions
 RTREC_ITEMS = 5_000  # with more, or on a large source, rtrec is too slow to wait for
 OWN = ("item_neighbours", "user_neighbours", "svdpp", "embedding", "puresvd", "sequence")
-SHOP = ("own items", "session KNN", "popular lately", "implicit ALS, last ten items")
+SHOP = ("own items", "session KNN", "user KNN", "popular lately", "implicit ALS, last ten items")
 
 
 def measure(ratings):
@@ -69,8 +69,8 @@ def table(results):
 def measure_events(events):
     """A stream with no ratings: with repeats allowed, and with new items only."""
     return [
-        _replay(events, every=4, exclude_seen="none"),
-        _replay(events, [_als(events)], every=4, exclude_seen="all"),
+        _replay(events, [peers.UserKNN("none")], every=4, exclude_seen="none"),
+        _replay(events, [peers.UserKNN("all"), _als(events)], every=4, exclude_seen="all"),
     ]
 
 

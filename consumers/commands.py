@@ -10,8 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands.options import with_settings
-from stream_rec.commands.queries import Partitions
+from stream_rec.commands.options import Partitions, with_settings
 from stream_rec.storage.deployment import Deployment
 
 # The modules that do the work load numba, so each command imports them once its flags are read.

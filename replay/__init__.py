@@ -1,8 +1,8 @@
-"""Reading ratings files and measuring recommenders on them."""
+"""Reading files of events and measuring recommenders on them."""
 
 from typing import TYPE_CHECKING
 
-from .lazy import exports
+from stream_rec.lazy import exports
 
 if TYPE_CHECKING:
     from .evaluate import replay

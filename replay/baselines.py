@@ -14,20 +14,19 @@ import stream_rec
 from stream_rec.events.checks import Id
 from stream_rec.settings import Settings
 
-from .rules import NOT_CHOSEN, SESSION_GAP, is_barred_by
+from .rules import NOT_CHOSEN, SESSION_GAP, is_excluded_by
 
 LATELY = 5_000  # events
 RECOUNT = 50  # events after which the most popular are sorted again
 HALF_LIFE = 6  # of a user's own counts, in their moments, such as baskets
-SESSION_ITEMS, QUERY_ITEMS = 50, 10  # the latest of a session that are kept, and that are compared
+SESSION_ITEMS = 50  # the latest of a session that are kept
 SESSIONS_OF_ITEM, NEIGHBOURS = 100, 100
-RECENCY = 0.6  # of an item's weight, for each step back in the session
 FACTORS = 10  # of River's model, as by its default
 
 Session = dict[Id, None]  # its items in order
 
 
-class Counts:
+class PopularityLists:
     """Popularity and trending, for a model that does not bring its own."""
 
     def __init__(self, settings: Settings) -> None:
@@ -36,26 +35,69 @@ class Counts:
         self.learn_one, self.single_lists = engine.learn_one, engine.single_lists
 
 
+class SessionKNN:
+    """V-SKNN (Ludewig and Jannach, 2018): recent sessions that share the user's latest items vote.
+
+    A session ends after a `gap` in seconds. Its `latest` items are compared, each with `recency`
+    times the weight of the next.
+    """
+
+    def __init__(self, gap: float = SESSION_GAP, latest: int = 10, recency: float = 0.6) -> None:
+        self._gap, self._latest, self._recency = gap, latest, recency
+        self._sessions: dict[Id, tuple[float, Session]] = {}  # each user's last, and its end
+        self._sessions_of: dict[Id, deque[Session]] = defaultdict(
+            lambda: deque(maxlen=SESSIONS_OF_ITEM)
+        )
+
+    def learn(self, user: Id, item: Id, timestamp: float) -> None:
+        end, session = self._sessions.get(user, (-math.inf, {}))
+        session = session if timestamp - end < self._gap else {}
+        self._sessions[user] = timestamp, session
+        if item in session:
+            del session[item]
+        else:
+            self._sessions_of[item].append(session)
+        session[item] = None
+        if len(session) > SESSION_ITEMS:
+            del session[next(iter(session))]
+
+    def votes(self, user: Id) -> dict[Id, float]:
+        votes: dict[Id, float] = defaultdict(float)
+        _, own = self._sessions.get(user, (0, {}))
+        for similarity, session in self._neighbours(own):
+            for item in session:
+                votes[item] += similarity
+        return votes
+
+    def _neighbours(self, own: Session) -> Iterable[tuple[float, Session]]:
+        overlaps: dict[int, float] = defaultdict(float)
+        sessions: dict[int, Session] = {}
+        for back, item in enumerate(islice(reversed(own), self._latest)):
+            for session in self._sessions_of[item]:
+                if session is not own:
+                    overlaps[id(session)] += self._recency**back
+                    sessions[id(session)] = session
+        found = ((overlaps[key] / math.sqrt(len(other)), other) for key, other in sessions.items())
+        return heapq.nlargest(NEIGHBOURS, found, key=lambda pair: pair[0])
+
+
 class ShopRules:
     """What a shop would write for itself. Each list is filled up with what is popular lately.
 
     - **popular lately**: the most events among the latest 5,000.
     - **own items**: the user's own, by a count that decays. Only where a list may hold them.
-    - **session KNN**: the items of recent sessions that share the user's latest items, as in
-      V-SKNN (Ludewig and Jannach, 2018).
+    - **session KNN**: the items of sessions that are like the user's.
     """
 
-    def __init__(self, exclude_seen: str) -> None:
+    def __init__(self, exclude_seen: str, knn: SessionKNN | None = None) -> None:
         self._repeats = exclude_seen != "all"
         self._events, self._latest = 0, deque[Id](maxlen=LATELY)
         self._counts: Counter[Id] = Counter()
         self._popular: list[Id] = []
         self._own: dict[Id, dict[Id, float]] = defaultdict(dict)  # logarithms of decayed counts
         self._moments: Counter[Id] = Counter()
-        self._sessions: dict[Id, tuple[float, Session]] = {}  # each user's last, and its end
-        self._sessions_of: dict[Id, deque[Session]] = defaultdict(
-            lambda: deque(maxlen=SESSIONS_OF_ITEM)
-        )
+        self._last_time: dict[Id, float] = {}
+        self._knn = knn or SessionKNN()
 
     def learn_one(
         self, user: Id, item: Id, rating: None, timestamp: float, kind: str | None = None
@@ -63,11 +105,12 @@ class ShopRules:
         own = self._own[user]
         own.setdefault(item, -math.inf)
         if kind not in NOT_CHOSEN:
-            self._moments[user] += timestamp != self._sessions.get(user, (None,))[0]
+            self._moments[user] += timestamp != self._last_time.get(user)
+            self._last_time[user] = timestamp
             now = self._moments[user] / HALF_LIFE
             own[item] = now + math.log2(1 + 2 ** (own[item] - now))
             self._count(item)
-            self._extend_session(user, item, timestamp)
+            self._knn.learn(user, item, timestamp)
 
     def single_lists(self, user: Id, n: int) -> dict[str, list[Id]]:
         own = self._own.get(user, {})
@@ -78,7 +121,7 @@ class ShopRules:
             allowed = (item for item in chain(best, others) if self._repeats or item not in own)
             return list(islice(allowed, n))
 
-        lists = {"popular lately": filled({}), "session KNN": filled(self._votes(user))}
+        lists = {"popular lately": filled({}), "session KNN": filled(self._knn.votes(user))}
         return lists | ({"own items": filled(own)} if self._repeats else {})
 
     def _count(self, item: Id) -> None:
@@ -90,35 +133,6 @@ class ShopRules:
         if self._events < RECOUNT or not self._events % RECOUNT:
             self._counts = +self._counts
             self._popular = [item for item, _ in self._counts.most_common()]
-
-    def _extend_session(self, user: Id, item: Id, timestamp: float) -> None:
-        end, session = self._sessions.get(user, (-math.inf, {}))
-        session = session if timestamp - end < SESSION_GAP else {}
-        self._sessions[user] = timestamp, session
-        if session.pop(item, True):
-            self._sessions_of[item].append(session)
-        session[item] = None
-        if len(session) > SESSION_ITEMS:
-            del session[next(iter(session))]
-
-    def _votes(self, user: Id) -> dict[Id, float]:
-        votes: dict[Id, float] = defaultdict(float)
-        _, own = self._sessions.get(user, (0, {}))
-        for similarity, session in self._neighbours(own):
-            for item in session:
-                votes[item] += similarity
-        return votes
-
-    def _neighbours(self, own: Session) -> Iterable[tuple[float, Session]]:
-        overlaps: dict[int, float] = defaultdict(float)
-        sessions: dict[int, Session] = {}
-        for back, item in enumerate(islice(reversed(own), QUERY_ITEMS)):
-            for session in self._sessions_of[item]:
-                if session is not own:
-                    overlaps[id(session)] += RECENCY**back
-                    sessions[id(session)] = session
-        found = ((overlaps[key] / math.sqrt(len(other)), other) for key, other in sessions.items())
-        return heapq.nlargest(NEIGHBOURS, found, key=lambda pair: pair[0])
 
 
 class RiverBiasedMF:
@@ -139,7 +153,7 @@ class RiverBiasedMF:
         self._rows: dict[Id, int] = {}
         # Each item's events, and a copy of its weights. River's `rank` takes one item at a time.
         self._table = np.zeros(1, [("events", "f8"), ("bias", "f8"), ("factors", "f8", FACTORS)])
-        self._barred: dict[Id, list[int]] = defaultdict(list)
+        self._excluded: dict[Id, list[int]] = defaultdict(list)
 
     def learn_one(self, user: Id, item: Id, rating: float | None, timestamp: float) -> None:
         if rating is not None:
@@ -147,13 +161,13 @@ class RiverBiasedMF:
                 model.learn_one(user, item, (rating - self._low) / self._star)
         row, model = self._row(item), self.for_lists
         self._table[row] = self._table[row][0] + 1, model.i_biases[item], model.i_latents[item]
-        if is_barred_by(self._exclude_seen, rating):
-            self._barred[user].append(row)
+        if is_excluded_by(self._exclude_seen, rating):
+            self._excluded[user].append(row)
 
     def recommend(self, user: Id, n: int) -> list[Id]:
         table, taste = self._table[: len(self._items)], self.for_lists.u_latents.get(user)
         costs = -(table["events"] if taste is None else table["bias"] + table["factors"] @ taste)
-        costs[self._barred[user]] = np.inf
+        costs[self._excluded[user]] = np.inf
         best = np.argsort(costs, kind="stable")[:n]
         return [self._items[row] for row in best if costs[row] < np.inf]
 

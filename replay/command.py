@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands.options import Json, check_outputs, with_settings
+from stream_rec.commands.options import Json, Report, check_outputs, with_settings
 from stream_rec.progress import progress_bar
 from stream_rec.settings import Settings
 
@@ -21,7 +21,7 @@ def replay(
     reading: options.Reading,
     chosen: dict[str, Any],
     as_json: Json = False,
-    report: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
+    report: Report = None,
     n: Annotated[int, typer.Option("-n", help="Length of each list.")] = 10,
     every: Annotated[int, typer.Option(metavar="K", help="Score one list in K, at random.")] = 1,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Stop after N events.")] = None,

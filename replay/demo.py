@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
@@ -54,11 +53,13 @@ def demo(
     terminal.print_scores(result)
     _Guest(result.model, int(stream["timestamp"][-1])).visit()
     if serve:
+        from stream_rec.serve.command import serve_model  # slow to load
+
         print("\nA generated experiment, with a planted lift, runs while it serves.", flush=True)
         result.model.apply(list(_visits(seed=1, end=time.time())))
         result.model.flush()
         traffic = itertools.chain.from_iterable(map(_visits, itertools.count(2)))
-        resolve_name("stream_rec.serve.command:serve_model")(result.model, host, port, traffic)
+        serve_model(result.model, host, port, traffic)
     else:
         print("\nNext: stream-rec demo --serve, or stream-rec replay ml-100k --report report.html")
 

@@ -12,14 +12,14 @@ import stream_rec
 from stream_rec.events import checks
 from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.settings import Settings, from_environment, parse
+from stream_rec.text import day
 
-from .baselines import Counts, RiverBiasedMF, ShopRules
-from .protocol import Run
+from .baselines import PopularityLists, RiverBiasedMF, ShopRules
+from .protocol import ReplayRun
 from .reader import RatingsFile, read_items, read_ratings
-from .reader.summary import day
 from .results import Result, summarise
-from .rules import Rules
-from .streams import Catalogue, RatingsFrame, Stream, moments
+from .rules import ScoringRules
+from .streams import PendingItems, RatingsFrame, Stream, moments
 
 MOST_WINDOWS = 40
 EVENTS_IN_WINDOW = 2_000  # scored ones, at least, unless that leaves fewer windows than
@@ -55,9 +55,11 @@ def replay(
     _check_stream(stream, river)
     models = _models(model, agreed, dict(rivals or {}), river, stream.rated)
     items = read_items(items) if _is_path(items) else {"item": []} if items is None else items
-    catalogue = Catalogue(items)
+    catalogue = PendingItems(items)
     liked_from = agreed.liked_from if stream.rated else None
-    run = Run(models, Rules(n, every, liked_from, agreed.exclude_seen, _window(total, every)))
+    run = ReplayRun(
+        models, ScoringRules(n, every, liked_from, agreed.exclude_seen, _window(total, every))
+    )
     with _stream_clock(models, timed=bool(stream.span)) as clock:
         for whole in moments(stream):
             moment = whole[: total - run.events]
@@ -72,7 +74,7 @@ def replay(
     _describe(models, catalogue.take())
     _check_scored(run, stream)
     result = summarise(run, stream, msgspec.structs.asdict(agreed))
-    result.add_titles(items)
+    result.add_titles(catalogue.columns)
     return result
 
 
@@ -123,7 +125,7 @@ def _models(
     if hasattr(model, "single_lists"):
         models = {"blend" if settings.blend else "fixed formula": model}
     else:
-        models = {type(model).__name__: model, "popularity": Counts(settings)}
+        models = {type(model).__name__: model, "popularity": PopularityLists(settings)}
     if not rated:
         models["shop rules"] = ShopRules(settings.exclude_seen)
     rivals |= {"River BiasedMF": RiverBiasedMF(settings)} if river else {}
@@ -157,7 +159,7 @@ def _check_stream(stream: Stream, river: bool) -> None:
         raise ValueError(f"River's BiasedMF needs ratings, and {stream.name} has none")
 
 
-def _check_scored(run: Run, stream: Stream) -> None:
+def _check_scored(run: ReplayRun, stream: Stream) -> None:
     if stream.span and run.windows[-1].timestamp == stream.span[0]:
         raise _one_moment(stream, run.events, stream.span[0])
     if run.liked:

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_rec.events.times import DAY
+
 START = 1_600_000_000
-DAY = 86_400
 GENRES = ("Crime", "Comedy", "Sci-Fi", "Romance", "Horror", "Western", "Family", "History")
 _ADJECTIVES = "Silent Golden Last Hidden Broken Distant Crimson Endless Little Frozen Wild Paper"
 _NOUNS = {

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from stream_rec.events.checks import Id
 
-from .rules import Rules, User
+from .rules import ScoringRules, User
 from .streams import Row
 
 SAMPLE_SEED = 1
@@ -29,7 +29,7 @@ class Slice(NamedTuple):
     group: int
 
 
-class Example(NamedTuple):
+class ExampleList(NamedTuple):
     """One list of the subject's, between what its user did before and after."""
 
     user: Id
@@ -44,7 +44,7 @@ class Tally:
 
     liked_hits: Counter[Slice] = field(default_factory=Counter)
     gain: float = 0.0
-    hits: Counter[str] = field(default_factory=Counter)  # by the labels of `Rules.labels`
+    hits: Counter[str] = field(default_factory=Counter)  # by the labels of `ScoringRules.labels`
     hit_ratings: int = 0
     hit_rating_sum: float = 0.0
     listed: set[Id] = field(default_factory=set)
@@ -60,8 +60,8 @@ class Tally:
 
 
 @dataclass
-class Stretch:
-    """A window: whole moments, up to so many events and this time."""
+class WindowTally:
+    """A part of the stream: whole moments, up to so many events and this time."""
 
     events: int
     timestamp: float
@@ -69,13 +69,13 @@ class Stretch:
     squared_errors: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
 
-class Run:
+class ReplayRun:
     """Scores models side by side. The first is the subject.
 
     A model gives a list by `recommend`, more by `single_lists`, and ratings by `predict_one`.
     """
 
-    def __init__(self, models: dict[str, Any], rules: Rules) -> None:
+    def __init__(self, models: dict[str, Any], rules: ScoringRules) -> None:
         self.models, self.rules = models, rules
         self.subject = next(iter(models))
         self.events = self.lists = self.short_lists = self.repeats = 0
@@ -85,8 +85,8 @@ class Run:
         self.scored: Counter[str] = Counter()  # by label
         self.liked: Counter[Slice] = Counter()
         self.tallies: dict[str, Tally] = defaultdict(Tally)
-        self.windows: list[Stretch] = []
-        self.examples: dict[Id, Example] = {}
+        self.windows: list[WindowTally] = []
+        self.examples: dict[Id, ExampleList] = {}
         self.retrains: list[tuple[int, Any]] = []  # the subject's, each after so many events
         self._ratings, self._rating_sum = 0, 0.0
         self._sample = random.Random(SAMPLE_SEED)
@@ -99,7 +99,7 @@ class Run:
     def ask(self, moment: list[Row]) -> set[Id]:
         """Score the lists of a sample of the moment's users, and return those users."""
         if not self.windows or self._is_full(self.windows[-1]):
-            self.windows.append(Stretch(self.events, moment[0].timestamp))
+            self.windows.append(WindowTally(self.events, moment[0].timestamp))
         by_user = _by_user(moment)
         for user in by_user:
             if user not in self.users:
@@ -116,7 +116,7 @@ class Run:
             self.users[user].remember(rows, self.rules)
         self.windows[-1].events, self.windows[-1].timestamp = self.events, moment[-1].timestamp
 
-    def _is_full(self, window: Stretch) -> bool:
+    def _is_full(self, window: WindowTally) -> bool:
         start = self.windows[-2].events if len(self.windows) > 1 else 0
         return window.events // self.rules.window > start // self.rules.window
 
@@ -126,7 +126,7 @@ class Run:
         for single_lists in self._single_listers:
             lists = lists | single_lists(user, n) | lists
         self.lists += 1
-        possible = min(n, len(self.known) - len(self.users[user].barred))
+        possible = min(n, len(self.known) - len(self.users[user].excluded))
         self.short_lists += len(lists[self.subject]) < possible
         return lists
 
@@ -146,19 +146,19 @@ class Run:
                         self.tallies[name].add_hit(top.index(item), ratings[item], labels, where)
         liked = [item for item, labels in chosen.items() if "liked" in labels]
         if liked and len(user.recent) > 1:
-            self._keep(Example(rows[0].user, user.recent, lists[self.subject], liked))
+            self._keep(ExampleList(rows[0].user, user.recent, lists[self.subject], liked))
 
     def _chosen(self, user: User, rows: list[Row]) -> dict[Id, set[str]]:
         """The items of a user's moment that are scored, each once, with their labels."""
         chosen: dict[Id, set[str]] = {}
         for row in rows:
-            if self.rules.passes_over(user, row):
+            if self.rules.is_unscored_repeat(user, row):
                 self.repeats += 1
             elif labels := self.rules.labels(user, row, self.known[row.item]):
                 chosen.setdefault(row.item, set()).update(labels)
         return chosen
 
-    def _keep(self, example: Example) -> None:
+    def _keep(self, example: ExampleList) -> None:
         """The latest, whether they hit or not."""
         self.examples.pop(example.user, None)
         self.examples[example.user] = example

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stream_rec import settings
-from stream_rec.commands.queries import Partitions
+from stream_rec.commands.options import Partitions
 from stream_rec.events import frames
 from stream_rec.events.checks import InvalidField, check_time
 from stream_rec.events.schema import Event, checked
+from stream_rec.settings import Settings
 from stream_rec.storage.deployment import Deployment
 from stream_rec.storage.outages import WORKER_TIMEOUT
 
@@ -22,8 +23,12 @@ from .reader import options
 
 if TYPE_CHECKING:
     from stream_rec.storage.kafka.broker import Broker
+    from stream_rec.storage.redis.meta import Meta
+
+    from .reader import RatingsFile
 
 TICK = 0.002  # events that are due within so many seconds go together
+LARGEST_GROUP = 20_000
 ROW_STEP = 1e-6  # seconds between the rows of a file with no times, which keeps their order
 
 
@@ -48,24 +53,14 @@ def publish(
     """Send events to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
     from stream_rec.storage.kafka.broker import Broker
     from stream_rec.storage.kafka.producer import produce
-    from stream_rec.storage.redis import meta
-    from stream_rec.storage.redis.connection import Store
 
     if (rate and speedup) or any(pace is not None and not pace > 0 for pace in (rate, speedup)):
         raise ValueError("pass --rate or --speedup, not both, and a number above 0")
-    deployment, stored = Deployment.of(), None
-    with closing(Store(deployment)) as store, suppress(ConnectionError):  # Kafka alone will do
-        stored = meta.read(store)
-    given = settings.parse("scale", scale) if scale else settings.from_environment().get("scale")
-    given = given or (stored.settings.scale if stored else None)
-    listed = (stored.settings if stored else settings.Settings.of()).kinds
-    data = reading.ratings(source, {"scale": given, "kinds": listed})
+    deployment = Deployment.of()
+    stored = _stored(deployment)
+    data = _read(source, reading, scale, stored.settings if stored else None)
     if dated and data.span:
         raise ValueError(f"{data.name} has times of its own, so leave out --dated")
-    if stored and not _within(data.scale, stored.settings.scale):
-        raise ValueError(f"the learner's scale is {stored.settings.scale}, not {data.scale}")
-    if not stored and not _within(data.scale, settings.Settings.of().scale):
-        print("Start the learner with --scale {:g},{:g}".format(*data.scale), file=sys.stderr)
     described = frames.item_events(reading.items(items, data)) if items else ()
     catalogue = [checked(event, data.scale) for event in described]
 
@@ -83,6 +78,32 @@ def publish(
     sent = data.count if limit is None else min(limit, data.count)
     also = f" and {len(catalogue):,} items" if catalogue else ""
     print(f"Sent {sent:,} events{also} to {deployment.topic} in {time.monotonic() - start:.1f} s")
+
+
+def _stored(deployment: Deployment) -> "Meta | None":
+    """What a learner has stored. Publishing needs only Kafka, so Redis may be down."""
+    from stream_rec.storage.redis import meta
+    from stream_rec.storage.redis.connection import Store
+
+    with closing(Store(deployment)) as store, suppress(ConnectionError):
+        return meta.read(store)
+    return None
+
+
+def _read(
+    source: str, reading: options.Reading, scale: str | None, learner: Settings | None
+) -> "RatingsFile":
+    """Read the file under the learner's settings, or else under those that it would start with."""
+    given = settings.parse("scale", scale) if scale else settings.from_environment().get("scale")
+    expected = learner or Settings.of()
+    data = reading.ratings(
+        source, {"scale": given or (learner and learner.scale), "kinds": expected.kinds}
+    )
+    if data.scale[0] < expected.scale[0] or data.scale[1] > expected.scale[1]:
+        if learner:
+            raise ValueError(f"the learner's scale is {learner.scale}, not {data.scale}")
+        print("Start the learner with --scale {:g},{:g}".format(*data.scale), file=sys.stderr)
+    return data
 
 
 def _past(dated: str) -> float:
@@ -123,13 +144,9 @@ def _paced(
         if not count:
             start, first = time.monotonic(), event.timestamp
         due = start + (count / rate if rate else (event.timestamp - first) / speedup)
-        if due > time.monotonic() + TICK or len(group) >= 20_000:
+        if due > time.monotonic() + TICK or len(group) >= LARGEST_GROUP:
             yield group
             group = []
             time.sleep(max(due - time.monotonic(), 0))
         group.append(event)
     yield group
-
-
-def _within(scale: tuple[float, float], bounds: tuple[float, float]) -> bool:
-    return bounds[0] <= scale[0] and scale[1] <= bounds[1]

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from .generate import DAY
-from .protocol import HISTORY_FROM, USER_GROUPS, Example, Run, Slice
+from stream_rec.events.times import DAY
+
+from .protocol import HISTORY_FROM, USER_GROUPS, ExampleList, ReplayRun, Slice
 from .streams import Stream
 
 DIGITS = 4
@@ -34,7 +35,7 @@ class Scores:
 
 
 @dataclass
-class Window:
+class WindowScores:
     """A stretch of the stream, up to `events` and `timestamp`. Scores are by model."""
 
     events: int
@@ -45,7 +46,7 @@ class Window:
 
 
 @dataclass
-class Band:
+class BandScores:
     """The events of users who had `history_from` to `history_to` earlier events."""
 
     history_from: int
@@ -55,7 +56,7 @@ class Band:
 
 
 @dataclass
-class Retrain:
+class RetrainSummary:
     events: int  # of the stream, before it
     examples: int
     score: float | None
@@ -87,10 +88,10 @@ class Result(Scores):
     short_lists: int
     baselines: dict[str, Scores]
     settings: dict[str, Any]
-    windows: list[Window] = field(repr=False)
-    history: list[Band] = field(repr=False)
-    retrains: list[Retrain] = field(repr=False)
-    examples: list[Example] = field(repr=False)
+    windows: list[WindowScores] = field(repr=False)
+    history: list[BandScores] = field(repr=False)
+    retrains: list[RetrainSummary] = field(repr=False)
+    examples: list[ExampleList] = field(repr=False)
     titles: dict[str, str] = field(repr=False, default_factory=dict)  # of the examples' items
     importance: dict[str, float] = field(repr=False)
     model: Any = field(repr=False, compare=False)
@@ -100,9 +101,9 @@ class Result(Scores):
         """The subject first, then its baselines, best first."""
         return {self.name: self} | self.baselines
 
-    def add_titles(self, catalogue: Any) -> None:
-        """Name the examples' items, from a frame with the columns item and title."""
-        if "title" in getattr(catalogue, "columns", catalogue):
+    def add_titles(self, catalogue: dict[str, list[Any]]) -> None:
+        """Name the examples' items, from the columns item and title."""
+        if "title" in catalogue:
             shown = {str(item) for _, *lists in self.examples for some in lists for item in some}
             rows = zip(map(str, catalogue["item"]), catalogue["title"], strict=True)
             self.titles |= {
@@ -116,7 +117,7 @@ class Result(Scores):
         return msgspec.json.decode(msgspec.json.encode(kept))
 
 
-def summarise(run: Run, stream: Stream, settings: dict[str, Any]) -> Result:
+def summarise(run: ReplayRun, stream: Stream, settings: dict[str, Any]) -> Result:
     model = run.models[run.subject]
     predictors = [name for window in run.windows for name in window.squared_errors]
     scores = {name: _scores(run, name) for name in dict.fromkeys([*run.tallies, *predictors])}
@@ -153,7 +154,7 @@ def summarise(run: Run, stream: Stream, settings: dict[str, Any]) -> Result:
     )
 
 
-def _scores(run: Run, name: str) -> Scores:
+def _scores(run: ReplayRun, name: str) -> Scores:
     errors = [
         (w.squared_errors[name], w.predicted) for w in run.windows if name in w.squared_errors
     ]
@@ -171,10 +172,10 @@ def _scores(run: Run, name: str) -> Scores:
     )
 
 
-def _windows(run: Run, names: list[str], timed: bool) -> list[Window]:
+def _windows(run: ReplayRun, names: list[str], timed: bool) -> list[WindowScores]:
     liked, recalls = _recalls(run, names, "window")
     return [
-        Window(
+        WindowScores(
             events=window.events,
             timestamp=window.timestamp if timed else None,
             liked_events=liked[at],
@@ -187,14 +188,14 @@ def _windows(run: Run, names: list[str], timed: bool) -> list[Window]:
     ]
 
 
-def _bands(run: Run, names: list[str]) -> list[Band]:
+def _bands(run: ReplayRun, names: list[str]) -> list[BandScores]:
     liked, recalls = _recalls(run, names, "history")
     ends = [*(start - 1 for start in HISTORY_FROM[1:]), None]
-    return [Band(HISTORY_FROM[at], ends[at], liked[at], recalls[at]) for at in sorted(liked)]
+    return [BandScores(HISTORY_FROM[at], ends[at], liked[at], recalls[at]) for at in sorted(liked)]
 
 
 def _recalls(
-    run: Run, names: list[str], by: str
+    run: ReplayRun, names: list[str], by: str
 ) -> tuple[Counter[int], dict[int, dict[str, float | None]]]:
     """For each window or band, its liked events and each model's recall of them."""
     liked = _by(by, run.liked)
@@ -211,9 +212,9 @@ def _margin(hits: Counter[int], liked: Counter[int]) -> float | None:
     return _share(_T_95 * math.sqrt(spread * USER_GROUPS / (USER_GROUPS - 1)), liked.total())
 
 
-def _retrain(events: int, made: Any) -> Retrain:
+def _retrain(events: int, made: Any) -> RetrainSummary:
     ranking = made.promoted and made.score > made.incumbent
-    return Retrain(events, made.examples, made.score, made.incumbent, made.promoted, ranking)
+    return RetrainSummary(events, made.examples, made.score, made.incumbent, made.promoted, ranking)
 
 
 def _by(key: str, counts: Counter[Slice]) -> Counter[int]:

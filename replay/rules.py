@@ -13,16 +13,16 @@ COLD_BELOW = 5  # an item with fewer earlier events is cold
 RECENT = 5  # liked items that are kept of each user, for the report's examples
 
 
-class Rules(NamedTuple):
+class ScoringRules(NamedTuple):
     n: int
     every: int
     liked_from: float | None  # None where the stream has no ratings
     exclude_seen: str
     window: int  # events
 
-    def passes_over(self, user: "User", row: Row) -> bool:
+    def is_unscored_repeat(self, user: "User", row: Row) -> bool:
         """Staying with an item is no new choice, unless the list is meant to ask for a rating."""
-        if row.item in user.barred:
+        if row.item in user.excluded:
             return True
         then, items = user.last_moment
         is_awaited = self.exclude_seen == "rated" and row.rating is not None
@@ -48,7 +48,7 @@ class Rules(NamedTuple):
         return row.rating >= self.liked_from
 
 
-def is_barred_by(exclude_seen: str, rating: float | None) -> bool:
+def is_excluded_by(exclude_seen: str, rating: float | None) -> bool:
     """Whether an event takes its item off its user's list."""
     return exclude_seen == "all" or (exclude_seen == "rated" and rating is not None)
 
@@ -58,16 +58,18 @@ class User:
     group: int
     events: int = 0
     seen: set[Id] = field(default_factory=set)
-    barred: set[Id] = field(default_factory=set)  # from their list
+    excluded: set[Id] = field(default_factory=set)  # from their list
     recent: tuple[Id, ...] = ()  # latest first
     last_moment: tuple[float, frozenset[Id]] = (0, frozenset())  # its time and its items
 
-    def remember(self, moment: list[Row], rules: Rules) -> None:
+    def remember(self, moment: list[Row], rules: ScoringRules) -> None:
         self.events += len(moment)
         self.last_moment = moment[0].timestamp, frozenset(row.item for row in moment)
         self.seen |= self.last_moment[1]
         if rules.exclude_seen == "all":
-            self.barred = self.seen  # one set, to save memory
-        self.barred |= {row.item for row in moment if is_barred_by(rules.exclude_seen, row.rating)}
+            self.excluded = self.seen  # one set, to save memory
+        self.excluded |= {
+            row.item for row in moment if is_excluded_by(rules.exclude_seen, row.rating)
+        }
         liked = [row.item for row in moment if rules.is_liked(row)]
         self.recent = tuple(dict.fromkeys([*liked, *self.recent]))[:RECENT]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.events import frames
+from stream_rec.events import frame_columns, frames
 from stream_rec.events.checks import Id, Scale
 
 from .reader import RatingsFile, scales
@@ -40,7 +40,7 @@ class RatingsFrame:
         times = self._columns.times
         self.count = len(times)
         self.rated = not np.isnan(self._columns.ratings).all()
-        timed = self.count and "timestamp" in getattr(frame, "columns", frame)
+        timed = self.count and "timestamp" in frame_columns.interactions(frame)
         self.span = (float(times[0]), float(times[-1])) if timed else None
 
     def batches(self) -> Iterator[Batch]:
@@ -91,19 +91,20 @@ def _scale(ratings: np.ndarray) -> Scale:
         raise ValueError(f"the frame {error}") from None
 
 
-class Catalogue:
+class PendingItems:
     """Hands out each item's description once, so that it can come just before its first event."""
 
     def __init__(self, frame: Any) -> None:
         list(frames.item_events(frame))  # refuses a bad frame now, not in mid-stream
-        self._columns = {name: list(frame[name]) for name in getattr(frame, "columns", frame)}
+        fields, others = frame_columns.catalogue(frame)
+        self.columns = {field: column.tolist() for field, column in fields.items()} | others
         self._rows: dict[str, list[int]] = {}
-        for at, item in enumerate(self._columns["item"]):
+        for at, item in enumerate(self.columns["item"]):
             self._rows.setdefault(str(item), []).append(at)
 
     def take(self, items: Iterable[Id] | None = None) -> dict[str, list[Any]] | None:
         """A frame of those that are still to be described; by default, of all that are."""
         names = list(self._rows) if items is None else map(str, items)
         if rows := [at for name in names for at in self._rows.pop(name, ())]:
-            return {name: [cells[at] for at in rows] for name, cells in self._columns.items()}
+            return {name: [cells[at] for at in rows] for name, cells in self.columns.items()}
         return None

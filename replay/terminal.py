@@ -4,7 +4,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from .reader.summary import counted
+from stream_rec.text import counted
+
 from .report import words
 from .report.page import figure
 from .results import Result

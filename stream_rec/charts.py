@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 import leather
 from markupsafe import Markup
 
+from stream_rec.text import printable
+
 Point = tuple[float, float]
 
 # The first is the subject's. The next six stay distinct to colour-blind readers.
@@ -83,7 +85,7 @@ def lines(
 
 def _short(name: str) -> str:
     """XML has no way to write a control character."""
-    text = "".join(char if char.isprintable() else "�" for char in name)
+    text = printable(name)
     return text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…"
 
 

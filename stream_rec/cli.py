@@ -12,12 +12,12 @@ import typer
 # name: (where it lives, what it does)
 COMMANDS = {
     "demo": ("stream_rec.replay.demo:demo", "Replay a generated stream; needs no service."),
-    "replay": ("stream_rec.replay.command:replay", "Measure recall over time on ratings."),
-    "publish": ("stream_rec.replay.publish:publish", "Send ratings to Kafka in time order."),
+    "replay": ("stream_rec.replay.command:replay", "Measure the lists on past events."),
+    "publish": ("stream_rec.replay.publish:publish", "Send a file to Kafka in time order."),
     "consume": ("stream_rec.consumers.commands:consume", "Learn from Kafka, publish to Redis."),
     "train": ("stream_rec.consumers.commands:train", "Retrain the blender periodically."),
-    "top": ("stream_rec.commands.queries:top", "Print a user's list."),
-    "status": ("stream_rec.commands.queries:status", "Show events learned, lag and live recall."),
+    "top": ("stream_rec.commands.top:top", "Print a user's list."),
+    "status": ("stream_rec.commands.status:status", "Show events learned, lag and live recall."),
     "results": ("stream_rec.commands.results:results", "Show clicks and purchases by variant."),
     "export": ("stream_rec.consumers.commands:export", "Write the state in Redis to a file."),
     "import": ("stream_rec.consumers.commands:import_", "Load a model file into Redis."),
@@ -32,7 +32,7 @@ def main() -> None:
     app.callback(help="A streaming recommender: events in, fresh top-N lists out.")(_options)
     for name, (home, summary) in COMMANDS.items():
         called = sys.argv[1:2] == [name]
-        app.command(name, short_help=summary)(resolve_name(home) if called else _nothing)
+        app.command(name, short_help=summary)(resolve_name(home) if called else _not_called)
     _escape_what_stdout_cannot_encode()
     try:
         app()
@@ -68,5 +68,5 @@ def _escape(error: Any) -> tuple[str, int]:
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end
 
 
-def _nothing() -> None:
-    pass
+def _not_called() -> None:
+    """Stands in for a command whose module is not imported."""

@@ -33,7 +33,7 @@ class RiverRanker(Ranker, base.Regressor):
         if isinstance(rating, bool):
             rating = self.recommender.settings.scale[rating]
         user, item = call.get("user"), call.get("item")
-        self.recommender.learn_one(user, item, rating, _timestamp(call.get("timestamp")))
+        self.recommender.learn_one(user, item, rating, call.get("timestamp"))
 
     def predict_one(self, *given: Any, **named: Any) -> float:
         call = _arguments(given, named)
@@ -50,8 +50,3 @@ def _arguments(given: tuple[Any, ...], named: dict[str, Any], *target: str) -> A
     names = ("x", *target) if x_first else ("user", "item", *target, "x")
     call = dict(zip(names, given, strict=False)) | named
     return {**(call.get("x") or {}), **call}
-
-
-def _timestamp(value: Any) -> Any:
-    """River's MovieLens counts in nanoseconds."""
-    return value / 1e9 if isinstance(value, int) and value > 10**16 else value

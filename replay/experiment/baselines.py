@@ -13,7 +13,7 @@ from stream_rec.models.optional.svd import less_biases, strongest_directions
 from stream_rec.recommender import Recommender
 from stream_rec.state.cells import STARS
 
-from .data import Ratings
+from .data import Dataset
 from .measures import HEADLINE, LENGTHS, Scorer, measure
 
 CMF_SWEEPS, CONJUGATE_STEPS = 10, 3
@@ -22,7 +22,7 @@ Factors = tuple[np.ndarray, np.ndarray]  # of users and items; a score is their 
 Options = dict[str, Any]
 
 
-def lda(known: Ratings, topics: int, cells: str, prior: float) -> Factors:
+def lda(known: Dataset, topics: int, cells: str, prior: float) -> Factors:
     """A user is a document and an item a word. The score is the item's probability."""
     from sklearn.decomposition import LatentDirichletAllocation
 
@@ -33,7 +33,7 @@ def lda(known: Ratings, topics: int, cells: str, prior: float) -> Factors:
     return mixtures, (model.components_ / model.components_.sum(axis=1, keepdims=True)).T
 
 
-def svd(known: Ratings, rank: int, cells: str) -> Factors:
+def svd(known: Dataset, rank: int, cells: str) -> Factors:
     """Gaps are zeros, but with `cells="deviations"` they are means, as in the model `svd`."""
     if cells != "deviations":
         matrix, biases = _cells(known, cells), np.zeros(known.shape[1])
@@ -43,7 +43,7 @@ def svd(known: Ratings, rank: int, cells: str) -> Factors:
     return np.column_stack([matrix @ items, np.ones(known.shape[0])]), np.c_[items, biases]
 
 
-def cmf(known: Ratings, rank: int, cells: str, gaps: float, l2: float, side: float) -> Factors:
+def cmf(known: Dataset, rank: int, cells: str, gaps: float, l2: float, side: float) -> Factors:
     """Users × items and categories × items share the items' factors (Singh and Gordon, 2008).
 
     A gap counts as a zero of weight `gaps`, and `side` scales the categories' cells.
@@ -87,12 +87,12 @@ BASELINES = {
 }
 
 
-def fit(name: str, known: Ratings, options: Options) -> Scorer:
+def fit(name: str, known: Dataset, options: Options) -> Scorer:
     users, items = BASELINES[name].factorise(known, **options)
     return lambda some: {name: users[some] @ items.T}
 
 
-def tune(name: str, rest: Ratings, held_out: Ratings) -> list[tuple[Options, float]]:
+def tune(name: str, rest: Dataset, held_out: Dataset) -> list[tuple[Options, float]]:
     """Try each option's values in turn, keeping the best so far. Returns the trials, best first."""
     choices = BASELINES[name].choices
     trials: list[tuple[Options, float]] = []
@@ -107,7 +107,7 @@ def tune(name: str, rest: Ratings, held_out: Ratings) -> list[tuple[Options, flo
     return trials
 
 
-def streaming(known: Ratings, chosen: dict[str, Any]) -> Scorer:
+def streaming(known: Dataset, chosen: dict[str, Any]) -> Scorer:
     """The recommender itself, fed the ratings once, in their random order."""
     rec = Recommender(**chosen | {"scale": (0, STARS), "liked_from": known.liked_from})
     for item in np.unique(known.items).tolist():
@@ -157,7 +157,7 @@ def _dots(starts: np.ndarray, columns: np.ndarray, rows: np.ndarray, held: np.nd
     return found
 
 
-def _cells(known: Ratings, kind: str) -> csr_array:
+def _cells(known: Dataset, kind: str) -> csr_array:
     """Ratings from 0 to 1, those less their mean, or 1 for a liked item."""
     if kind == "liked":
         return known.liked
@@ -165,7 +165,7 @@ def _cells(known: Ratings, kind: str) -> csr_array:
     return with_values(known.matrix, values - values.mean() * (kind == "deviations"))
 
 
-def _categories(known: Ratings) -> csr_array:
+def _categories(known: Dataset) -> csr_array:
     rows: dict[str, int] = {}
     pairs = [
         (rows.setdefault(name, len(rows)), item)

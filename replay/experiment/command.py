@@ -3,12 +3,11 @@
 import json
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from stream_rec.commands.options import Json, check_outputs, with_settings
+from stream_rec.commands.options import Json, Report, check_outputs, with_settings
 from stream_rec.settings import Settings
 
 from ..reader import options
@@ -25,7 +24,7 @@ def experiment(
     reading: options.Reading,
     chosen: dict[str, Any],
     as_json: Json = False,
-    report: Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")] = None,
+    report: Report = None,
     splits: Annotated[int, typer.Option(min=1, help="Random splits; 1 for a quick look.")] = 10,
     limit: Annotated[
         int, typer.Option(min=1, metavar="N", help="Use the first N events.", show_default=False)
@@ -35,7 +34,7 @@ def experiment(
     """Compare KNN-GBDT with LDA, SVD and CMF on random 70/30 splits, and cross-validate RMSE."""
     from ..reader.sources import paths  # not needed for --help
     from . import tables
-    from .data import Ratings
+    from .data import Dataset
     from .run import Experiment
 
     if not find_spec("sklearn"):
@@ -47,7 +46,7 @@ def experiment(
     chosen = {"scale": file.scale} | chosen
     described = items or file.catalogue
     catalogue = reading.items(described, file) if described else None
-    data = Ratings.of(next(file.batches(count)), catalogue, Settings.of(**chosen))
+    data = Dataset.of(next(file.batches(count)), catalogue, Settings.of(**chosen))
     _check_size(len(data), *data.shape)
     run = Experiment(data, chosen, splits, lambda stage: print(stage, file=sys.stderr))
     results: dict[str, Any] = {"source": file.name, "ratings": len(data), "splits": splits}

@@ -13,7 +13,7 @@ from stream_rec.state.cells import STARS, to_stars
 
 
 @dataclass(frozen=True)
-class Ratings:
+class Dataset:
     """One rating a user and item, in random order. All parts of a data set share its shape."""
 
     users: np.ndarray
@@ -24,7 +24,7 @@ class Ratings:
     categories: list[list[str]]  # of each item
 
     @classmethod
-    def of(cls, frame: Any, catalogue: Any, settings: Settings) -> "Ratings":
+    def of(cls, frame: Any, catalogue: Any, settings: Settings) -> "Dataset":
         """The latest rating of a pair stands. If nothing is rated, views count as top marks."""
         users, items, ratings, *_ = frames.ratings(frame, settings.scale)
         stars = to_stars(ratings, settings.scale).astype(np.float32)
@@ -48,11 +48,11 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.stars)
 
-    def part(self, chosen: np.ndarray) -> "Ratings":
+    def part(self, chosen: np.ndarray) -> "Dataset":
         users, items, stars = self.users[chosen], self.items[chosen], self.stars[chosen]
         return replace(self, users=users, items=items, stars=stars)
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Ratings", "Ratings"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
         """The rest, and a random share that is held out."""
         held = rng.permutation(len(self)) < share * len(self)
         return self.part(~held), self.part(held)

@@ -11,7 +11,7 @@ from stream_rec.models.optional.refitted import with_values
 from stream_rec.ranking import training
 from stream_rec.ranking.trees import Forest
 
-from .data import Ratings
+from .data import Dataset
 from .measures import Scorer, best_unknown, judged_users
 from .neighbours import Sparse, arrays, as_matrix, nearest, products
 
@@ -29,7 +29,7 @@ class Design(NamedTuple):
     reduced: bool = True  # sets of K / 2, from SVD-shortened ones
 
 
-class Opinion(NamedTuple):
+class Evidence(NamedTuple):
     """Of one neighbour set, each as users × items."""
 
     deviation: np.ndarray  # Σ sim·d / Σ sim: the predicted rating less the user's mean
@@ -38,7 +38,7 @@ class Opinion(NamedTuple):
 
 
 class NeighbourSets:
-    def __init__(self, known: Ratings, design: Design) -> None:
+    def __init__(self, known: Dataset, design: Design) -> None:
         self.known, stars = known, known.matrix
         counts = np.diff(stars.indptr)
         means = stars.sum(axis=1) / np.maximum(counts, 1)
@@ -46,7 +46,7 @@ class NeighbourSets:
         self._cells = arrays(
             stars, deviations.data, stars.data >= 0, stars.data >= known.liked_from
         )
-        self._sets: dict[str, tuple[Sparse, Sparse]] = {}  # their product gives an opinion
+        self._sets: dict[str, tuple[Sparse, Sparse]] = {}  # their product is the evidence
         for name, vectors, of_users in (
             ("user Pearson", deviations, True),
             ("user cosine", stars, True),
@@ -63,25 +63,25 @@ class NeighbourSets:
 
     def _add(self, name: str, weights: csr_array, of_users: bool) -> None:
         weights = weights if of_users else weights.T.tocsr()
-        layers = arrays(weights, *[weights.data] * len(Opinion._fields))
+        layers = arrays(weights, *[weights.data] * len(Evidence._fields))
         self._sets[name] = (layers, self._cells) if of_users else (self._cells, layers)
 
-    def opinions(self, users: np.ndarray) -> dict[str, Opinion]:
+    def evidence(self, users: np.ndarray) -> dict[str, Evidence]:
         found = {}
         for name, sides in self._sets.items():
             total, support, votes = np.moveaxis(products(*sides, users, self.known.shape[1]), 2, 0)
-            found[name] = Opinion(total / (support + TINY), support, votes)
+            found[name] = Evidence(total / (support + TINY), support, votes)
         return found
 
     def describe(
-        self, users: np.ndarray, opinions: dict[str, Opinion]
+        self, users: np.ndarray, evidence: dict[str, Evidence]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Candidates by all votes together, and users × candidates × features, that sum first."""
         together: Any = sum(
-            each.votes / (each.votes.std(1)[:, None] + TINY) for each in opinions.values()
+            each.votes / (each.votes.std(1)[:, None] + TINY) for each in evidence.values()
         )
         items = best_unknown(together, self.known, users, CANDIDATES)
-        features = np.stack(list(self._features(users, items, together, opinions)), axis=-1)
+        features = np.stack(list(self._features(users, items, together, evidence)), axis=-1)
         return items, features.astype(np.float32)
 
     def _features(
@@ -89,11 +89,11 @@ class NeighbourSets:
         users: np.ndarray,
         items: np.ndarray,
         together: np.ndarray,
-        opinions: dict[str, Opinion],
+        evidence: dict[str, Evidence],
     ) -> Iterator[np.ndarray]:
         at = np.arange(len(users))[:, None], items
         yield np.log(together[at] + 1)
-        for deviation, support, votes in opinions.values():
+        for deviation, support, votes in evidence.values():
             usual = support[at].mean(axis=1, keepdims=True) + TINY
             yield deviation[at]
             yield np.log(support[at] / usual + 0.1)
@@ -104,26 +104,26 @@ class NeighbourSets:
         yield np.broadcast_to(np.log1p(np.diff(self.known.matrix.indptr))[users, None], items.shape)
 
 
-def fit(known: Ratings, design: Design, rng: np.random.Generator, singles: bool = False) -> Scorer:
+def fit(known: Dataset, design: Design, rng: np.random.Generator, singles: bool = False) -> Scorer:
     """With `singles`, the scorer also ranks by each set's predicted rating and by its votes."""
     forest = _fit_trees(known, design, rng)
     sets = NeighbourSets(known, design)
 
     def score(users: np.ndarray) -> dict[str, np.ndarray]:
-        opinions = sets.opinions(users)
-        items, features = sets.describe(users, opinions)
+        evidence = sets.evidence(users)
+        items, features = sets.describe(users, evidence)
         blended = forest.score(features.reshape(items.size, -1).T.copy()).reshape(items.shape)
         scores = {BLEND: np.full((len(users), known.shape[1]), -np.inf, np.float32)}
         np.put_along_axis(scores[BLEND], items, blended, axis=1)
-        for name, opinion in opinions.items() if singles else ():
-            scores[f"by rating/{name}"] = np.where(opinion.support, opinion.deviation, -np.inf)
-            scores[f"by votes/{name}"] = opinion.votes
+        for name, each in evidence.items() if singles else ():
+            scores[f"by rating/{name}"] = np.where(each.support, each.deviation, -np.inf)
+            scores[f"by votes/{name}"] = each.votes
         return scores
 
     return score
 
 
-def _fit_trees(known: Ratings, design: Design, rng: np.random.Generator) -> Forest:
+def _fit_trees(known: Dataset, design: Design, rng: np.random.Generator) -> Forest:
     hold_outs = min(math.ceil(ENOUGH_LISTS / known.shape[0]), MOST_HOLD_OUTS)
     examples = np.concatenate(
         [part for _ in range(hold_outs) for part in _examples(*known.split(HOLD_OUT, rng), design)]
@@ -132,11 +132,11 @@ def _fit_trees(known: Ratings, design: Design, rng: np.random.Generator) -> Fore
     return training.fit_ranking(examples, by_votes, 0)
 
 
-def _examples(rest: Ratings, held_out: Ratings, design: Design) -> Iterator[np.ndarray]:
+def _examples(rest: Dataset, held_out: Dataset, design: Design) -> Iterator[np.ndarray]:
     """The sets never see the ratings that label their candidates."""
     sets = NeighbourSets(rest, design)
     for users in judged_users(held_out):
-        items, features = sets.describe(users, sets.opinions(users))
+        items, features = sets.describe(users, sets.evidence(users))
         liked = held_out.liked[users].toarray()
         labels = np.take_along_axis(liked, items, 1) / np.sqrt(liked.sum(axis=1, keepdims=True))
         yield as_records(features=features, labels=labels, weights=np.ones_like(labels))

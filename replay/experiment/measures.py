@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .data import Ratings
+from .data import Dataset
 
 LENGTHS = (5, 10, 15, 20, 25)
 HEADLINE = 10
@@ -17,7 +17,7 @@ Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
 Quality = dict[str, dict[int, float]]
 
 
-def measure(scorer: Scorer, known: Ratings, held_out: Ratings) -> dict[str, Quality]:
+def measure(scorer: Scorer, known: Dataset, held_out: Dataset) -> dict[str, Quality]:
     """Means over the users who liked something held out. Lists leave out what is known of them."""
     hits, wanted = defaultdict(list), []
     for users in judged_users(held_out):
@@ -29,7 +29,7 @@ def measure(scorer: Scorer, known: Ratings, held_out: Ratings) -> dict[str, Qual
     return {name: _quality(np.vstack(found), np.hstack(wanted)) for name, found in hits.items()}
 
 
-def judged_users(held_out: Ratings) -> Iterator[np.ndarray]:
+def judged_users(held_out: Dataset) -> Iterator[np.ndarray]:
     users = np.flatnonzero(np.diff(held_out.liked.indptr))
     if not len(users):
         raise ValueError("too few ratings count as liked to measure lists: lower --liked-from")
@@ -37,7 +37,7 @@ def judged_users(held_out: Ratings) -> Iterator[np.ndarray]:
     yield from np.split(users, range(size, len(users), size))
 
 
-def best_unknown(scores: np.ndarray, known: Ratings, users: np.ndarray, n: int) -> np.ndarray:
+def best_unknown(scores: np.ndarray, known: Dataset, users: np.ndarray, n: int) -> np.ndarray:
     """Each user's best items among those that they have not rated, best first."""
     costs, rated, n = -scores, known.matrix[users].tocoo(), min(n, scores.shape[1])
     costs[rated.coords] = np.nan  # sorts last

@@ -17,7 +17,7 @@ from stream_rec.settings import Settings
 from stream_rec.state.cells import STARS
 from stream_rec.state.history import CHUNK, as_events
 
-from .data import Ratings
+from .data import Dataset
 from .knn_gbdt import as_records
 from .measures import BLOCK
 from .neighbours import as_matrix, nearest
@@ -32,7 +32,7 @@ NEIGHBOURS = 200
 PRIOR_SUPPORT = 0.1  # draws a prediction from few neighbours towards the baseline
 
 
-def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
+def fit(known: Dataset, settings: Settings, epochs: int = EPOCHS) -> Engine:
     """An engine whose models have learned these ratings. Row numbers are those of `known`."""
     engine = Engine(settings, fits_inline=False)
     engine.state.users.reserve(known.shape[0])
@@ -53,7 +53,7 @@ def fit(known: Ratings, settings: Settings, epochs: int = EPOCHS) -> Engine:
     engine.install(engine.fit_job()())
     for model in engine.models:
         if isinstance(model, BiasSVD):
-            _rehearse(model, steps, epochs)
+            _run_epochs(model, steps, epochs)
     return engine
 
 
@@ -65,23 +65,25 @@ def predict(model: Factored, users: np.ndarray, items: np.ndarray) -> np.ndarray
 
 
 def errors(
-    known: Ratings, test: Ratings, chosen: dict[str, Any], rng: np.random.Generator
+    known: Dataset, test: Dataset, chosen: dict[str, Any], rng: np.random.Generator
 ) -> dict[str, float]:
     """Each model's RMSE in stars, and that of their blend."""
     rest, held_out = known.split(HOLD_OUT, rng)
-    opinions = _opinions(rest, held_out, chosen)
-    examples = as_records(rated=_features(rest, held_out, opinions).T, stars=held_out.stars)
-    average = Forest.linear((np.arange(examples["rated"].shape[1]) < len(opinions)) / len(opinions))
+    predictions = _predictions(rest, held_out, chosen)
+    examples = as_records(rated=_features(rest, held_out, predictions).T, stars=held_out.stars)
+    average = Forest.linear(
+        (np.arange(examples["rated"].shape[1]) < len(predictions)) / len(predictions)
+    )
     forest = training.fit_rating(examples, average, 0)
-    opinions = _opinions(known, test, chosen)
-    opinions["blend"] = forest.score(_features(known, test, opinions))
+    predictions = _predictions(known, test, chosen)
+    predictions["blend"] = forest.score(_features(known, test, predictions))
     return {
         name: float(np.sqrt(np.square(stars.clip(known.stars.min(), STARS) - test.stars).mean()))
-        for name, stars in opinions.items()
+        for name, stars in predictions.items()
     }
 
 
-def _rehearse(model: BiasSVD, steps: np.ndarray, epochs: int) -> None:
+def _run_epochs(model: BiasSVD, steps: np.ndarray, epochs: int) -> None:
     """The rate falls to nothing. Each pass brings the biases' prior anew, or it would wash out."""
     notes, rate = np.zeros(CHUNK, model.note), model.context.settings.learning_rate
     for epoch in range(epochs):
@@ -94,7 +96,7 @@ def _rehearse(model: BiasSVD, steps: np.ndarray, epochs: int) -> None:
             model.learn(steps[start : start + len(notes)], notes)
 
 
-def _opinions(known: Ratings, asked: Ratings, chosen: dict[str, Any]) -> dict[str, np.ndarray]:
+def _predictions(known: Dataset, asked: Dataset, chosen: dict[str, Any]) -> dict[str, np.ndarray]:
     online = fit(known, Settings.of(**MANY_PASSES | chosen | {"models": ONLINE}))
     batch = fit(known, Settings.of(**chosen | {"models": BATCH}))
     models = [model for model in (*online.models, *batch.models) if isinstance(model, Factored)]
@@ -104,7 +106,7 @@ def _opinions(known: Ratings, asked: Ratings, chosen: dict[str, Any]) -> dict[st
     }
 
 
-def _knn_with_baselines(known: Ratings, asked: Ratings, by_item: bool) -> np.ndarray:
+def _knn_with_baselines(known: Dataset, asked: Dataset, by_item: bool) -> np.ndarray:
     """r̂ = b + Σ sim·(r − b) / Σ sim, by the improved similarity of the residuals r − b."""
     mean = known.stars.mean()
     residuals, of_users, of_items = less_biases(with_values(known.matrix, known.matrix.data - mean))
@@ -121,9 +123,9 @@ def _knn_with_baselines(known: Ratings, asked: Ratings, by_item: bool) -> np.nda
     return predicted
 
 
-def _features(known: Ratings, asked: Ratings, opinions: dict[str, np.ndarray]) -> np.ndarray:
+def _features(known: Dataset, asked: Dataset, predictions: dict[str, np.ndarray]) -> np.ndarray:
     """A row a feature: the predictions, then what says how far to trust each."""
-    features = list(opinions.values())
+    features = list(predictions.values())
     for own, rows, count in zip(
         (known.users, known.items), (asked.users, asked.items), known.shape, strict=True
     ):

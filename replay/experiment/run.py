@@ -12,7 +12,7 @@ from stream_rec.recommender import Recommender
 from stream_rec.state.cells import STARS
 
 from . import baselines, knn_gbdt, rating_models
-from .data import Ratings
+from .data import Dataset
 from .knn_gbdt import BLEND, HOLD_OUT, Design
 from .measures import HEADLINE, LENGTHS, Quality, Scorer, measure
 
@@ -30,9 +30,9 @@ VARIANTS = {
 
 class Experiment:
     def __init__(
-        self, data: Ratings, chosen: dict[str, Any], splits: int, tell: Callable[[str], None]
+        self, data: Dataset, chosen: dict[str, Any], splits: int, progress: Callable[[str], None]
     ) -> None:
-        self._data, self._chosen, self._splits, self._tell = data, chosen, splits, tell
+        self._data, self._chosen, self._splits, self._progress = data, chosen, splits, progress
         self._settings = Recommender(**chosen).settings  # a bad model is refused now
 
     def compare(self) -> dict[str, Any]:
@@ -40,11 +40,11 @@ class Experiment:
         inner = self._split(0)[0].split(HOLD_OUT, self._rng("tuning"))
         trials, found = {}, defaultdict(list)
         for name in baselines.BASELINES:
-            self._tell(f"Tuning {name}")
+            self._progress(f"Tuning {name}")
             trials[name] = baselines.tune(name, *inner)
         self._tuned = {name: tried[0][0] for name, tried in trials.items()}
         for split in range(self._splits):
-            self._tell(f"Comparing on split {split + 1} of {self._splits}")
+            self._progress(f"Comparing on split {split + 1} of {self._splits}")
             known, test = self._split(split)
             for scorer in (
                 knn_gbdt.fit(known, Design(), self._rng("trees", split), singles=True),
@@ -68,7 +68,7 @@ class Experiment:
         designs = {*VARIANTS.values(), *(Design(k) for k in SWEEP)}
         trees, cmf, online = defaultdict(list), defaultdict(list), []
         for split in range(studied := min(self._splits, STUDIED)):
-            self._tell(f"Varying K and the similarity on split {split + 1} of {studied}")
+            self._progress(f"Varying K and the similarity on split {split + 1} of {studied}")
             known, test = self._split(split)
             for design in designs:
                 fit = partial(knn_gbdt.fit, known, design, self._rng("trees", split))
@@ -88,21 +88,21 @@ class Experiment:
         """RMSE on the ratings' own scale, over as many of the folds as there are splits."""
         data, (low, high), found = self._data, self._settings.scale, []
         for fold in range(min(self._splits, FOLDS)):
-            self._tell(f"Predicting ratings on fold {fold + 1} of {FOLDS}")
+            self._progress(f"Predicting ratings on fold {fold + 1} of {FOLDS}")
             inside = np.arange(len(data)) % FOLDS == fold
             parts = data.part(~inside), data.part(inside)
             errors = rating_models.errors(*parts, self._chosen, self._rng("fold", fold))
             found.append({name: error * (high - low) / STARS for name, error in errors.items()})
         return {"folds": len(found), "rmse": _means(found)}
 
-    def _split(self, number: int) -> tuple[Ratings, Ratings]:
+    def _split(self, number: int) -> tuple[Dataset, Dataset]:
         return self._data.split(TEST_SHARE, self._rng("split", number))
 
     def _rng(self, purpose: str, number: int = 0) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, number, *purpose.encode()])
 
 
-def _timed(fit: Callable[[], Scorer], known: Ratings, test: Ratings) -> dict[str, float]:
+def _timed(fit: Callable[[], Scorer], known: Dataset, test: Dataset) -> dict[str, float]:
     """The CPU time is that of fitting and of making every list."""
     started = time.process_time()
     [quality] = measure(fit(), known, test).values()

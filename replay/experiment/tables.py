@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 from rich import box
 from rich.console import Console
-from rich.table import Column
-from rich.table import Table as RichTable
+from rich.table import Column, Table
 
 from stream_rec import charts
 
@@ -19,7 +18,7 @@ MEASURES = {"recall": "Recall", "precision": "Precision", "f1": "F1"}
 Results = dict[str, Any]
 
 
-class Table(NamedTuple):
+class Section(NamedTuple):
     title: str
     note: str
     header: list[str]
@@ -32,7 +31,7 @@ def show(results: Results) -> None:
     for table in _tables(results):
         first, *others = table.header
         columns = Column(first, overflow="fold"), *(Column(c, justify="right") for c in others)
-        drawn = RichTable(*columns, box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+        drawn = Table(*columns, box=box.SIMPLE_HEAD, padding=0, show_edge=False)
         for row in table.rows:
             drawn.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
@@ -43,16 +42,16 @@ def page(results: Results) -> str:
     return render(__package__, "experiment.html", results=results, tables=list(_tables(results)))
 
 
-def _tables(results: Results) -> Iterator[Table]:
+def _tables(results: Results) -> Iterator[Section]:
     yield from (_by_length(results, measure) for measure in MEASURES)
     yield from (_sets(results), _variants(results), _sweep(results))
     if results["rmse"]:
         rows = [[name, f"{error:.4f}"] for name, error in results["rmse"].items()]
         note = f"The mean of {results['folds']} of five folds. Lower is better."
-        yield Table("Rating error", note, ["Model", "RMSE"], rows)
+        yield Section("Rating error", note, ["Model", "RMSE"], rows)
 
 
-def _by_length(results: Results, measure: str) -> Table:
+def _by_length(results: Results, measure: str) -> Section:
     means, spreads, several = results[measure], results["spread"][measure], results["splits"] > 1
     rows = [
         [name, *(f"{mean[n]:.3f}" + f"±{spreads[name][n]:.3f}" * several for n in LENGTHS)]
@@ -62,25 +61,25 @@ def _by_length(results: Results, measure: str) -> Table:
     series = {name: list(mean.items()) for name, mean in means.items()}
     chart = charts.lines(series, "N", MEASURES[measure], {n: str(n) for n in LENGTHS})
     header, note = ["Method", *(f"N={n}" for n in LENGTHS)], f"Of liked test items; {over}."
-    return Table(MEASURES[measure], note, header, rows, (chart,))
+    return Section(MEASURES[measure], note, header, rows, (chart,))
 
 
-def _sets(results: Results) -> Table:
+def _sets(results: Results) -> Section:
     rows = [
         [name, f"{recall['by rating']:.3f}", f"{recall['by votes']:.3f}"]
         for name, recall in results["sets"].items()
     ]
     note = f"Recall@{HEADLINE}. Their blend has {results['recall'][BLEND][HEADLINE]:.3f}."
-    return Table("Each neighbour set alone", note, ["Set", "By rating", "By votes"], rows)
+    return Section("Each neighbour set alone", note, ["Set", "By rating", "By votes"], rows)
 
 
-def _variants(results: Results) -> Table:
+def _variants(results: Results) -> Section:
     rows = [[name, *_cells(found)] for name, found in results["variants"].items()]
     header = ["Variant", *MEASURES.values(), "CPU s"]
-    return Table("Variants of KNN-GBDT", _studied(results), header, rows)
+    return Section("Variants of KNN-GBDT", _studied(results), header, rows)
 
 
-def _sweep(results: Results) -> Table:
+def _sweep(results: Results) -> Section:
     sweep = results["sweep"]
     rows = [[str(k), *_cells(at[BLEND]), *_cells(at["cmf"])[::3]] for k, at in sweep.items()]
     drawn = tuple(
@@ -93,7 +92,7 @@ def _sweep(results: Results) -> Table:
     )
     header = ["K", *MEASURES.values(), "CPU s", "CMF recall", "CMF CPU s"]
     note = f"{_studied(results)} CMF has K factors, on the first split."
-    return Table("KNN-GBDT by the number of neighbours", note, header, rows, drawn)
+    return Section("KNN-GBDT by the number of neighbours", note, header, rows, drawn)
 
 
 def _cells(found: dict[str, float]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reading ratings and catalogues as people really save them. docs/files.md lists the forms.
+"""Reading events and catalogues as people really save them. docs/files.md lists the forms.
 
     data = read_ratings("ml-100k")          # a file, a MovieLens folder or zip, or a name
     model = Recommender(scale=data.scale)
@@ -13,7 +13,7 @@ or `catalogue`. `options` holds the flags of every command that reads one.
 
 from typing import TYPE_CHECKING
 
-from ..lazy import exports
+from stream_rec.lazy import exports
 
 if TYPE_CHECKING:
     from .catalogue import read_items

@@ -10,11 +10,12 @@ from typing import Any
 from stream_rec.events import attributes, limits, names
 from stream_rec.events.columns import FLAGS, Columns, is_number, mostly
 from stream_rec.events.times import from_spreadsheet
+from stream_rec.text import counted
 
 from . import sources, summary, times, values
 from .columns import find_header
 from .ratings import RatingsFile
-from .tables import Table
+from .tables import SourceTable
 
 NO_CATEGORY = ("(no genres listed)", "unknown")
 # MovieLens 100K's u.item ends in one 0 or 1 for each of these.
@@ -38,7 +39,9 @@ def read_items(
     of: RatingsFile | None = None,
 ) -> dict[str, list[Any]]:
     """Read a catalogue, and print what was understood and how well it fits the events `of`."""
-    table = Table(source, sources.CATALOGUE, partial(find_header, names.CATALOGUE, {}), encoding)
+    table = SourceTable(
+        source, sources.CATALOGUE, partial(find_header, names.CATALOGUE, {}), encoding
+    )
     with table.named_errors():
         columns = Columns(table.header, table.sample, {})
         texts = _parse(table, columns, integer_ids)
@@ -56,27 +59,27 @@ def read_items(
     frame = {role: _pooled(role, fields["item"], column) for role, column in fields.items()}
     dropped = Counter(name for some in frame.get("attributes", ()) for name in attributes.fit(some))
     for name, count in dropped.most_common(8):
-        table.say("refused", f"{summary.counted(count, 'value')} of {name!r}: too long or too many")
+        table.note("refused", f"{counted(count, 'value')} of {name!r}: too long or too many")
     if of:
-        table.say("matches", _matches(frame["item"], of))
+        table.note("matches", _matches(frame["item"], of))
     if not quiet:
-        summary.show(table, summary.counted(len(frame["item"]), "item"))
+        summary.show(table, counted(len(frame["item"]), "item"))
     return frame
 
 
 def _matches(described: list[str], events: RatingsFile) -> str:
     used = events.table.column("SELECT item FROM events GROUP BY item ORDER BY min(rowid)")
     if shared := len(set(described).intersection(used)):
-        return f"{shared:,} of the {summary.counted(len(used), 'item')} in the events"
+        return f"{shared:,} of the {counted(len(used), 'item')} in the events"
     return f"none of the events' items: they have ids such as {used[0]!r}, not {described[0]!r}"
 
 
-def _parse(table: Table, columns: Columns, integer_ids: bool) -> list[list[str]]:
+def _parse(table: SourceTable, columns: Columns, integer_ids: bool) -> list[list[str]]:
     """Give the columns their roles, and return their cells in the rows that are usable."""
     flags = table.sample[_BEFORE_GENRES:]
     if not table.header and len(flags) == len(GENRES) and set().union(*flags) <= {"0", "1"}:
         columns.roles |= {"item": 0, "title": 1, "categories": _BEFORE_GENRES}
-        table.say("columns", "MovieLens's item, title and genre flags")
+        table.note("columns", "MovieLens's item, title and genre flags")
         texts = _usable(table, columns, integer_ids)
         rows = zip(*texts[_BEFORE_GENRES:], strict=True)
         genres = ["|".join(compress(GENRES, map("1".__eq__, row))) for row in rows]
@@ -89,11 +92,11 @@ def _parse(table: Table, columns: Columns, integer_ids: bool) -> list[list[str]]
         columns.roles |= zip(("item", "title", "categories"), filled, strict=False)
     if "item" not in columns.roles:
         raise ValueError(f"has no column of item ids ({summary.columns(columns)}); name one 'item'")
-    table.say("columns", summary.columns(columns, "attributes" if table.header else "ignored"))
+    table.note("columns", summary.columns(columns, "attributes" if table.header else "ignored"))
     return _usable(table, columns, integer_ids)
 
 
-def _usable(table: Table, columns: Columns, integer_ids: bool) -> list[list[str]]:
+def _usable(table: SourceTable, columns: Columns, integer_ids: bool) -> list[list[str]]:
     roles, raw = columns.roles, [f"c{at}" for at in range(len(table.sample))]
     sql = [f"nfc_normalize(identifier({cell}, false))" for cell in raw]
     sql[roles["item"]] = "item"

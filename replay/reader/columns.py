@@ -5,34 +5,34 @@ import statistics
 
 from stream_rec.events import names, times
 from stream_rec.events.checks import InvalidField
-from stream_rec.events.columns import KIND_ROLES, TIME_ROLES, Columns, Doubt, is_number, mostly
+from stream_rec.events.columns import KIND_ROLES, TIME_ROLES, Ambiguity, Columns, is_number, mostly
 from stream_rec.events.names import key
 
 from .delimited import Row, usual_width
-from .tables import Table
+from .tables import SourceTable
 
-Told = dict[str, str]  # role: a column's name, its number from 1, or nothing for "none"
+GivenRoles = dict[str, str]  # role: a column's name, its number from 1, or nothing for "none"
 TITLE_ROWS = 50  # how far down the header may be
 ROLES = ("user", "item", "rating", "timestamp", "guest", *KIND_ROLES)
 
 
-def parse_flag(columns: str | None) -> Told:
+def parse_flag(columns: str | None) -> GivenRoles:
     """Read `--columns`: every column in order, or `role=column` for some of them."""
     parts = [part.strip() for part in columns.split(",")] if columns else []
     if in_order := not all("=" in part for part in parts):
         parts = [f"{role}={at}" for at, role in enumerate(parts, 1) if role not in ("-", "_", "")]
     pairs = (part.partition("=") for part in parts)
-    told = {role.strip().lower(): name.strip() for role, _, name in pairs}
-    if len(told) < len(parts) or not set(told) <= set(ROLES):
+    given = {role.strip().lower(): name.strip() for role, _, name in pairs}
+    if len(given) < len(parts) or not set(given) <= set(ROLES):
         rule = f"must name {', '.join(ROLES[:7])} once at most, and any other column -"
         raise InvalidField("--columns", columns, rule)
-    return dict.fromkeys((*ROLES, *TIME_ROLES), "") | told if in_order else told
+    return dict.fromkeys((*ROLES, *TIME_ROLES), "") | given if in_order else given
 
 
-def find_header(known: names.Names, told: Told, rows: list[Row]) -> tuple[int, Row | None]:
+def find_header(known: names.Names, given: GivenRoles, rows: list[Row]) -> tuple[int, Row | None]:
     """Return how many rows come before the data, and the header among them if there is one."""
     width = usual_width(rows)
-    wanted = {key(name) for name in told.values() if name and not name.isdigit()}
+    wanted = {key(name) for name in given.values() if name and not name.isdigit()}
     for at, row in enumerate(rows[:TITLE_ROWS]):
         keys = set(map(key, row))
         roles = {role for role, spellings in known.items() if keys.intersection(spellings)}
@@ -49,37 +49,37 @@ def find_header(known: names.Names, told: Told, rows: list[Row]) -> tuple[int, R
     return start, None
 
 
-def interactions(table: Table, told: Told) -> Columns:
+def interactions(table: SourceTable, given: GivenRoles) -> Columns:
     """Settle the roles, or name the `--columns` that would."""
     try:
-        places = {role: _find(table, role, name) if name else None for role, name in told.items()}
+        places = {role: _find(table, role, name) if name else None for role, name in given.items()}
         columns = Columns(table.header, table.sample, places)
         if len(set(columns.roles.values())) < len(columns.roles):
             raise ValueError("cannot have one column in two roles; check --columns")
         columns.take_interactions()
         if not table.header:
-            _take_by_place(table, columns, skipped=list(told.values()).count(""))
+            _take_by_place(table, columns, skipped=list(given.values()).count(""))
         for role in ("user", "item"):
             if role not in columns.roles:
-                raise Doubt(f"has no column that is known to be the {role}", role)
+                raise Ambiguity(f"has no column that is known to be the {role}", role)
         if table.header:
             columns.check_nothing_is_dropped()
-    except Doubt as doubt:
-        raise ValueError(f"{doubt}{_way_out(table, doubt)}") from None
+    except Ambiguity as error:
+        raise ValueError(f"{error}{_advice(table, error)}") from None
     return columns
 
 
-def _way_out(table: Table, doubt: Doubt) -> str:
-    flag = f"--columns {doubt.role}="
-    if doubt.column is not None:
-        cure = doubt.cure or f"pass {flag}{doubt.column + 1} if it is"
-        return f"; {cure}, or pass {flag} to read the file with no {doubt.role}"
+def _advice(table: SourceTable, error: Ambiguity) -> str:
+    flag = f"--columns {error.role}="
+    if error.column is not None:
+        advice = error.advice or f"pass {flag}{error.column + 1} if it is"
+        return f"; {advice}, or pass {flag} to read the file with no {error.role}"
     in_order = "or name all in order, such as --columns user,item,-,rating,timestamp"
     has = f" (it has {', '.join(repr(n[:40]) for n in table.header[:12])})" if table.header else ""
     return f"{has}; pass {flag}NAME or {flag}NUMBER, {in_order}"
 
 
-def _take_by_place(table: Table, columns: Columns, skipped: int) -> None:
+def _take_by_place(table: SourceTable, columns: Columns, skipped: int) -> None:
     """With no header, what is left must be the user, the item and perhaps the rating."""
     sample = table.sample
     free = [at for at in columns.free if sample[at]]
@@ -87,13 +87,13 @@ def _take_by_place(table: Table, columns: Columns, skipped: int) -> None:
     if len(free) == 4 and not columns.roles and len(set(sample[3])) > len(set(sample[2])):
         wanted.append("timestamp")  # MovieLens's order, with a counter for a clock
     if wanted and len(free) > len(wanted) + skipped:
-        raise Doubt(f"has {len(sample)} columns and no header", wanted[0])
+        raise Ambiguity(f"has {len(sample)} columns and no header", wanted[0])
     columns.roles |= zip(wanted, free, strict=False)
     if "rating" in wanted and (at := columns.roles.get("rating")) is not None:
         if not table.rows(f"FROM cells WHERE c{at} <> '0' LIMIT 1"):
             del columns.roles["rating"]  # nobody gives everything the worst rating
         elif _looks_like_counts(sample[at]):
-            raise columns.perhaps(at, "rating", ", or a count of plays or visits")
+            raise columns.may_be(at, "rating", ", or a count of plays or visits")
 
 
 def _looks_like_counts(cells: list[str]) -> bool:
@@ -104,12 +104,12 @@ def _looks_like_counts(cells: list[str]) -> bool:
     return statistics.median(counts) <= max(counts) / 4
 
 
-def _find(table: Table, role: str, name: str) -> int:
+def _find(table: SourceTable, role: str, name: str) -> int:
     header, numbers = table.header or [], [str(at + 1) for at in range(len(table.sample))]
     for spelling, known in ((name, header), (name, numbers), (key(name), list(map(key, header)))):
         if spelling in known:
             return known.index(spelling)
-    raise Doubt(f"has no column {name!r}", role)
+    raise Ambiguity(f"has no column {name!r}", role)
 
 
 def _fills(row: Row, width: int) -> bool:

@@ -7,7 +7,7 @@ from stream_rec.events import names
 from stream_rec.events.checks import InvalidField, check_kind
 from stream_rec.events.columns import KIND_ROLES, Columns, is_number, kind_of
 
-from .tables import Table
+from .tables import SourceTable
 from .values import quoted
 
 _MOST = 100  # different values in the column of kinds
@@ -20,16 +20,16 @@ def sql(columns: Columns) -> str:
     return f" || '{_BETWEEN}' || ".join(cells) or "NULL::VARCHAR"
 
 
-def settle(
-    table: Table, columns: Columns, flag: str | None
+def resolve(
+    table: SourceTable, columns: Columns, flag: str | None
 ) -> tuple[dict[str, str | None], Counter[str]]:
     """Return the kind for each text in the column `kind` of `parsed`, and each kind's count."""
     pairs = [pair.rpartition("=") for pair in (flag or "").split(",") if pair.strip()]
-    told = {_plain(code): kind.strip() for code, _, kind in pairs}
-    if not all(code and kind and not is_number(kind) for code, kind in told.items()):
+    given = {_plain(code): kind.strip() for code, _, kind in pairs}
+    if not all(code and kind and not is_number(kind) for code, kind in given.items()):
         raise InvalidField("--kinds", flag, "must be pairs such as 0=view,1=purchase")
-    listed = {kind for code, kind in told.items() if code == _plain(kind)}
-    if len(listed) < len(told) and "kind" not in columns.roles:
+    listed = {kind for code, kind in given.items() if code == _plain(kind)}
+    if len(listed) < len(given) and "kind" not in columns.roles:
         raise ValueError("has no column that is known to be the kind; pass --columns kind=NAME")
     roles = [role for role in columns.roles if role in KIND_ROLES]
     kinds, named, counts = {}, {}, Counter[str]()
@@ -39,7 +39,7 @@ def settle(
     ):
         cells = dict(zip(roles, text.split(_BETWEEN), strict=False))
         if cell := cells.get("kind"):
-            name = told.get(_plain(cell), unicodedata.normalize("NFC", cell))
+            name = given.get(_plain(cell), unicodedata.normalize("NFC", cell))
             cells["kind"] = named[cell] = name if name in listed else names.kind(name)
         if len(named) > _MOST:
             raise _not_kinds(columns, f"over {_MOST} different kinds", "choose another column")
@@ -50,23 +50,25 @@ def settle(
         except InvalidField:
             table.refuse((f"kind = {quoted(text)}", "has a kind that is too long or not printable"))
     if codes := sorted(filter(is_number, named.values())):
-        cure = f"name each, as in --kinds {codes[0]}=view"
-        raise _not_kinds(columns, f"the codes {', '.join(codes)}", cure)
+        advice = f"name each, as in --kinds {codes[0]}=view"
+        raise _not_kinds(columns, f"the codes {', '.join(codes)}", advice)
     _describe(table, counts, named, known={*names.KINDS, *listed, "rating"})
     return kinds, counts
 
 
-def _describe(table: Table, counts: Counter[str], named: dict[str, str], known: set[str]) -> None:
-    table.say("kinds", ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
-    table.say("kinds", ", ".join(f"{c!r} is {k}" for c, k in named.items() if k and k != c))
+def _describe(
+    table: SourceTable, counts: Counter[str], named: dict[str, str], known: set[str]
+) -> None:
+    table.note("kinds", ", ".join(f"{count:,} {kind}" for kind, count in counts.most_common()))
+    table.note("kinds", ", ".join(f"{c!r} is {k}" for c, k in named.items() if k and k != c))
     if unknown := ", ".join(repr(kind) for kind in counts if kind not in known):
         advice = f"--kinds NAME=KIND makes each one of {', '.join(names.KINDS)}"
-        table.say("kinds", f"not known, so counted as views: {unknown} ({advice})")
+        table.note("kinds", f"not known, so counted as views: {unknown} ({advice})")
 
 
-def _not_kinds(columns: Columns, what: str, cure: str) -> ValueError:
+def _not_kinds(columns: Columns, what: str, advice: str) -> ValueError:
     where = f"has {what} in {columns.title(columns.roles['kind'])}"
-    return ValueError(f"{where}; {cure}, or pass --columns kind= if they are not kinds of event")
+    return ValueError(f"{where}; {advice}, or pass --columns kind= if they are not kinds of event")
 
 
 def _plain(code: str) -> str:

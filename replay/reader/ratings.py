@@ -13,11 +13,12 @@ import numpy as np
 from stream_rec.events import names
 from stream_rec.events.checks import Scale
 from stream_rec.events.columns import SAMPLE_ROWS, TIME_ROLES, Columns
+from stream_rec.text import counted, day
 
 from . import kinds, scales, sources, summary, times, values
 from .columns import find_header, interactions, parse_flag
 from .options import Reading
-from .tables import Table
+from .tables import SourceTable
 
 Batch = dict[str, np.ndarray]
 BATCH_ROWS = 100_000
@@ -32,23 +33,23 @@ class RatingsFile:
     """The usable rows of a file. They stay in DuckDB, on disk if need be, until asked for."""
 
     def __init__(self, source: sources.Source, scale: Scale | None, how: Reading) -> None:
-        told = parse_flag(how.columns)
+        given = parse_flag(how.columns)
         self.name = os.fsencode(Path(source).absolute().name).decode(errors="replace")
         self.catalogue = str(source) if sources.has_catalogue(source) else None
-        header = partial(find_header, names.INTERACTIONS, told)
-        self.table = table = Table(source, sources.EVENTS, header, how.encoding)
+        header = partial(find_header, names.INTERACTIONS, given)
+        self.table = table = SourceTable(source, sources.EVENTS, header, how.encoding)
         with table.named_errors():
-            columns = interactions(table, told)
-            table.say("columns", summary.columns(columns))
+            columns = interactions(table, given)
+            table.note("columns", summary.columns(columns))
             _parse(table, columns, how)
-            self.scale = scales.settle(table, scale, how.unrated)
-            self._kind_of, self.kinds = kinds.settle(table, columns, how.kinds)
+            self.scale = scales.resolve(table, scale, how.unrated)
+            self._kind_of, self.kinds = kinds.resolve(table, columns, how.kinds)
             self.refused = summary.refusals(table, columns, *HARMLESS)
             self.count, ratings, first, last = _sort(table)
         self.rated: bool = ratings > 0
         self.span: tuple[float, float] | None = None if first is None else (first, last)
-        span = " to ".join(map(summary.day, self.span or ()))
-        table.say("time", span or "no times, so rows keep the file's order")
+        span = " to ".join(map(day, self.span or ()))
+        table.note("time", span or "no times, so rows keep the file's order")
 
     def batches(self, size: int = BATCH_ROWS) -> Iterator[Batch]:
         """Columns in time order, then in the file's order, which `row` gives.
@@ -85,11 +86,11 @@ def read_ratings(
     """
     data = RatingsFile(source, scale, Reading(columns=columns, date_order=date_order, **how))
     if not quiet:
-        summary.show(data.table, summary.counted(data.count, "event"))
+        summary.show(data.table, counted(data.count, "event"))
     return data
 
 
-def _parse(table: Table, columns: Columns, how: Reading) -> None:
+def _parse(table: SourceTable, columns: Columns, how: Reading) -> None:
     """Fill the table `parsed` with each row's values, or else its `problem`."""
     cell = defaultdict(lambda: "NULL::VARCHAR", {r: f"c{at}" for r, at in columns.roles.items()})
     used = ", ".join(cell.values())
@@ -119,7 +120,7 @@ def _parse(table: Table, columns: Columns, how: Reading) -> None:
             FROM (SELECT *, {written} AS written FROM cells))""")
     table.close_files()
     if sample:
-        times.settle(table, sample, how.date_order)
+        times.resolve(table, sample, how.date_order)
     if other_types:
         _undo(table)
 
@@ -132,7 +133,7 @@ def _other_types(columns: Columns) -> list[values.Problem]:
     return [(f"c{at} = '{name}'", problem) for name, problem in types.items()]
 
 
-def _undo(table: Table) -> None:
+def _undo(table: SourceTable) -> None:
     """In a dump of events, leave out what was erased or taken back later on."""
     table.db.execute(
         """UPDATE parsed SET problem = $undone, shown = item
@@ -149,7 +150,7 @@ def _undo(table: Table) -> None:
     )
 
 
-def _sort(table: Table) -> tuple[Any, ...]:
+def _sort(table: SourceTable) -> tuple[Any, ...]:
     return table.rows("""
         CREATE TABLE events AS
         SELECT "user", item, rating, timestamp, kind, row_number() OVER () - 1 AS row

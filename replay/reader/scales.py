@@ -8,14 +8,14 @@ from stream_rec.events.checks import InvalidField, Scale
 from stream_rec.events.columns import is_number
 from stream_rec.settings import Settings
 
-from .tables import Table
+from .tables import SourceTable
 
 USUAL_TOPS = (1, 5, 7, 10, 20, 100)
 STRAY_SHARE = 0.01
 STRAY_FROM = 20  # ratings: among fewer, none is rare
 
 
-def settle(table: Table, scale: Scale | None, unrated: str | None) -> Scale:
+def resolve(table: SourceTable, scale: Scale | None, unrated: str | None) -> Scale:
     """Return the scale of the table `parsed`, and refuse the rows that are off it."""
     if unrated not in (None, "none"):
         if not is_number(str(unrated)):
@@ -36,7 +36,7 @@ def settle(table: Table, scale: Scale | None, unrated: str | None) -> Scale:
     span, source = f"{low:g} to {high:g}", "" if scale else ", inferred (--scale sets it)"
     is_off = f"rating NOT BETWEEN {low}::DOUBLE AND {high}::DOUBLE"
     table.refuse((is_off, f"has a rating off the scale {span}"))
-    table.say("scale", span + source if found else "no ratings; a row with no kind is a view")
+    table.note("scale", span + source if found else "no ratings; a row with no kind is a view")
     return low, high
 
 

@@ -30,7 +30,7 @@ _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-class Table:
+class SourceTable:
     """A source's cells, in a database of its own that lasts as long as this object."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Table:
         self._names, self._find_header, self._encoding = names, find, encoding
         self.header: Row | None = None
         self._titles: list[tuple[str, int]] = []  # each name, and how often it came before
-        self.facts: list[str] = []  # what was understood
+        self.notes: list[str] = []  # what was understood
         self._folder = tempfile.mkdtemp(prefix="stream-rec-")
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -73,9 +73,9 @@ class Table:
     def column(self, query: str) -> list[str]:
         return [cell for (cell,) in self.rows(query)]
 
-    def say(self, label: str, fact: str) -> None:
-        if fact and (line := f"{label:<8} {fact}") not in self.facts:
-            self.facts.append(line)
+    def note(self, label: str, fact: str) -> None:
+        if fact and (line := f"{label:<8} {fact}") not in self.notes:
+            self.notes.append(line)
 
     def refuse(self, *problems: Problem) -> None:
         """Refuse more rows of the table `parsed`."""
@@ -120,7 +120,7 @@ class Table:
         if magic in _WORKBOOK_MAGIC:
             sheets, encoding = sources.workbook_to_csv(path, self._names), "utf_8"
             self.name += f" (sheet {', '.join(map(repr, sheets))})"
-        self.say("text", sources.to_utf8(path, encoding))
+        self.note("text", sources.to_utf8(path, encoding))
         with path.open(encoding="utf_8") as text:
             head = text.read(LINE_BYTES // 10) + text.readline(LINE_BYTES)
         if comments := re.match(r'((#|//).*\n|\s)*(?=(\[\s*)?\{\s*")', head):

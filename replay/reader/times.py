@@ -12,23 +12,23 @@ from stream_rec.events import limits, times
 from stream_rec.events.checks import InvalidField
 from stream_rec.events.columns import mostly
 
-from .tables import Table
+from .tables import SourceTable
 
 _MINUTES = r"':([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?'"  # and seconds
 
 
-def seconds(table: Table, sample: list[str]) -> str:
+def seconds(table: SourceTable, sample: list[str]) -> str:
     """SQL that reads what DuckDB can of the column `written`, whose first cells are given."""
     if mostly(re.compile(times.COMPACT).fullmatch, sample):
-        table.say("dates", "as YYYYMMDD")
+        table.note("dates", "as YYYYMMDD")
         return "epoch(try_strptime(translate(written, 'TZ', ''), ['%Y%m%d', '%Y%m%d%H%M%S']))"
     if mostly(times.is_spreadsheet_day, sample):
-        table.say("dates", "as spreadsheet days")
+        table.note("dates", "as spreadsheet days")
         return f"round((number(written) - {times.SPREADSHEET_1970}) * {times.DAY})"
     return "coalesce(unix(try_cast(written AS DOUBLE)), iso(written), unix(number(written)))"
 
 
-def settle(table: Table, sample: list[str], order: str | None) -> None:
+def resolve(table: SourceTable, sample: list[str], order: str | None) -> None:
     """Read the `spelled` times in the table `parsed`, and refuse the rows with a bad time."""
     hour = f"regexp_replace(spelled, {_MINUTES}, ':00')"
     query = f"SELECT {hour} FROM parsed WHERE spelled IS NOT NULL GROUP BY 1 ORDER BY min(rowid)"
@@ -48,13 +48,13 @@ def settle(table: Table, sample: list[str], order: str | None) -> None:
         ("timestamp < 0", "is dated before 1970"),
         (f"timestamp > {time.time() + limits.CLOCK_SKEW}", "is dated in the future"),
     )
-    table.say("dates", f"as {times.ORDERS[order]}" if order and hours else "")
+    table.note("dates", f"as {times.ORDERS[order]}" if order and hours else "")
 
 
-def date_order(texts: list[str], told: str | None) -> str | None:
-    if told not in (None, *times.ORDERS):
-        raise InvalidField("--date-order", told, f"must be one of {', '.join(times.ORDERS)}")
+def date_order(texts: list[str], given: str | None) -> str | None:
+    if given not in (None, *times.ORDERS):
+        raise InvalidField("--date-order", given, f"must be one of {', '.join(times.ORDERS)}")
     try:
-        return told or times.date_order(texts)
-    except ValueError as doubt:
-        raise ValueError(f"{doubt}; pass --date-order dmy, mdy or ymd") from None
+        return given or times.date_order(texts)
+    except ValueError as error:
+        raise ValueError(f"{error}; pass --date-order dmy, mdy or ymd") from None

@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from ..reader.summary import counted
+from stream_rec.text import counted
 
 
 def render(package: str, template: str, **values: Any) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 from markupsafe import Markup
 
 from stream_rec import charts
+from stream_rec.text import day
 
-from ..reader.summary import day
-from ..results import Band, Result
+from ..results import BandScores, Result
 from . import features, words
 from .page import render
 
@@ -91,7 +91,7 @@ def _time_axis(result: Result) -> tuple[str, Mapping[int, str]]:
     return "Events learned", {0: "0", **ticks}
 
 
-def _band_name(band: Band) -> str:
+def _band_name(band: BandScores) -> str:
     if band.history_to is None:
         return f"{band.history_from}+"
     return "–".join(map(str, sorted({band.history_from, band.history_to})))

@@ -1,8 +1,10 @@
 """A replay in its stream's own words, for the terminal and the report alike."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..reader.summary import counted
+from stream_rec.text import counted
+
 from ..results import Result
 from ..rules import COLD_BELOW, NOT_CHOSEN
 
@@ -64,21 +66,18 @@ def legend(result: Result) -> list[str]:
     ]
 
 
-def left_out(result: Result) -> list[str]:
-    unscored = [kind for kind in result.kinds if kind in NOT_CHOSEN]
-    notes = {
-        f"The limit left out the last {counted(result.events_left_out, 'event')}.": (
-            result.events_left_out
-        ),
-        f"One list in {result.every} was scored, at random.": result.every > 1,
-        f"Not scored: {counted(result.repeats, 'event')} on an item that the user "
-        + (
-            "was still with."
-            if result.settings["exclude_seen"] == "none"
-            else "had met before (see --repeats)."
-        ): result.repeats,
-        f"Learned but never scored: {', '.join(unscored)}.": unscored,
-        "The events have dates but no times, so each user got one list a day.": result.dates_only,
-        f"Lists that were too short: {result.short_lists:,}.": result.short_lists,
-    }
-    return [note for note, applies in notes.items() if applies]
+def left_out(result: Result) -> Iterator[str]:
+    if result.events_left_out:
+        yield f"The limit left out the last {counted(result.events_left_out, 'event')}."
+    if result.every > 1:
+        yield f"One list in {result.every} was scored, at random."
+    if result.repeats:
+        allowed = result.settings["exclude_seen"] == "none"
+        why = "was still with" if allowed else "had met before (see --repeats)"
+        yield f"Not scored: {counted(result.repeats, 'event')} on an item that the user {why}."
+    if unscored := [kind for kind in result.kinds if kind in NOT_CHOSEN]:
+        yield f"Learned but never scored: {', '.join(unscored)}."
+    if result.dates_only:
+        yield "The events have dates but no times, so each user got one list a day."
+    if result.short_lists:
+        yield f"Lists that were too short: {result.short_lists:,}."

@@ -9,9 +9,18 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+import stream_rec
 from stream_rec import settings
+from stream_rec.storage.deployment import Deployment
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Report = Annotated[Path | None, typer.Option(help="Write one HTML page to this file.")]
+ModelFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
+]
+Partitions = Annotated[
+    int | None, typer.Option(min=1, help="Partitions of the topic, if this command creates it (1).")
+]
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,8 +57,19 @@ def with_parameters(
     return command
 
 
+def open_model(file: Path | None) -> Any:
+    """A `Recommender` from the file, or else a `Client` of the state in Redis, which must exist."""
+    if file:
+        return stream_rec.Recommender.load(file)
+    from stream_rec.storage.redis import meta  # not needed for --help
+    from stream_rec.storage.redis.connection import Store
+
+    meta.require(Store(Deployment.of()))
+    return stream_rec.Client()
+
+
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Fail now, not after the replay."""
+    """Fail now, not after the work is done."""
     taken = {path.resolve() for path in inputs}
     for path in outputs:
         same = path.exists() and any(map(path.samefile, filter(Path.exists, taken)))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stream_rec.commands.options import with_settings
+from stream_rec.storage.deployment import Deployment
 
 if TYPE_CHECKING:  # it loads numba, so the work is imported once the flags are read
     from stream_rec.runtime.core import Core
@@ -34,12 +35,17 @@ def rebuild(
         raise ValueError("give --model or --data, not both")
     if skip_damage and not data:
         raise ValueError("--skip-damage needs --data")
-    if model or data:
-        core = _rebuild_file(model, chosen) if model else _rebuild_folder(data, chosen, skip_damage)
-        users, items = len(core.state.users.rows), len(core.state.items.rows)
-        print(f"Rebuilt {model or data}: {users:,} users and {items:,} items")
+    if model:
+        _report(model, _rebuild_file(model, chosen))
+    elif data:
+        _report(data, _rebuild_folder(data, chosen, skip_damage))
     else:
-        _rebuild_redis(chosen)
+        resolve_name("stream_rec.consumers.upgrade:rebuild_redis")(Deployment.of(), chosen)
+
+
+def _report(path: Path, core: "Core") -> None:
+    users, items = len(core.state.users.rows), len(core.state.items.rows)
+    print(f"Rebuilt {path}: {users:,} users and {items:,} items")
 
 
 def _rebuild_file(path: Path, chosen: dict[str, Any]) -> "Core":
@@ -50,16 +56,10 @@ def _rebuild_file(path: Path, chosen: dict[str, Any]) -> "Core":
     return core
 
 
-def _rebuild_folder(path: Any, chosen: dict[str, Any], skip_damage: bool) -> "Core":
+def _rebuild_folder(path: Path, chosen: dict[str, Any], skip_damage: bool) -> "Core":
     from stream_rec.storage.folder import SNAPSHOT, Folder
 
     if not (path / SNAPSHOT).is_file():
         raise FileNotFoundError(f"{path} is not a data folder: it has no {SNAPSHOT}")
     with closing(Folder(path, chosen=chosen, skip_damage=skip_damage)) as folder:
         return folder.core
-
-
-def _rebuild_redis(chosen: dict[str, Any]) -> None:
-    from stream_rec.storage.deployment import Deployment
-
-    resolve_name("stream_rec.consumers.upgrade:rebuild_redis")(Deployment.of(), chosen)

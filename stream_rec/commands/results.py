@@ -1,7 +1,6 @@
 """`stream-rec results`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -11,15 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from stream_rec.client import Client
-from stream_rec.commands.options import Json
-from stream_rec.commands.queries import open_source, printable
+from stream_rec.commands.options import Json, ModelFile, open_model
 from stream_rec.results.figures import MEASURES, Measure, Placement, Results
+from stream_rec.text import printable
 
 
 def results(
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
-    ] = None,
+    model: ModelFile = None,
     url: Annotated[
         str | None,
         typer.Option(help="Ask a server in place of Redis, such as http://localhost:8000."),
@@ -36,7 +33,7 @@ def results(
     """Show lists shown, clicks, purchases and worth, by placement and variant, with each lift."""
     if model and url:
         raise ValueError("give --model or --url, not both")
-    found = (Client(url=url, key=key) if url else open_source(model)).results()
+    found = (Client(url=url, key=key) if url else open_model(model)).results()
     if as_json:
         print(msgspec.json.encode(found).decode())
     else:

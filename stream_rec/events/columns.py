@@ -1,6 +1,6 @@
 """Which column of a file or a frame is which, by its name and by what its first cells hold.
 
-A column that may be the rating, the kind or the time is never dropped: it raises a `Doubt`.
+A column that may be the rating, the kind or the time is never dropped: it raises an `Ambiguity`.
 """
 
 import re
@@ -21,6 +21,8 @@ KIND_ROLES = ("kind", "quantity", *names.KINDS)
 # The roles that make up a row's time, each with the text that goes before its cell.
 TIME_ROLES = {"timestamp": "", "year": "", "month": "-", "day": "-"}
 TIME_ROLES |= {"clock": " ", "hour": " ", "minute": ":", "second": ":"}
+# What a flag or a quantity can turn a named kind into, as in a purchase of -2.
+_CORRECTED = {"purchase": "return", "view": "skip", "skip": "view"}
 FEW = 20  # the most values that a column of kinds is expected to have
 
 # These are matched against the words of a name.
@@ -40,25 +42,25 @@ _NO_RATING = re.compile(
 )
 
 
-class Doubt(ValueError):
-    """A question that only the user can settle, about a role and perhaps one column."""
+class Ambiguity(ValueError):
+    """A question about a role, and perhaps about one column, that only the user can answer."""
 
-    def __init__(self, what: str, role: str, column: int | None = None, cure: str = "") -> None:
+    def __init__(self, what: str, role: str, column: int | None = None, advice: str = "") -> None:
         super().__init__(what)
         self.role, self.column = role, column
-        self.cure = cure  # if giving the column that role would not be enough
+        self.advice = advice  # if giving the column that role would not be enough
 
 
 class Columns:
-    """`sample` has each column's first cells that are not empty. `told` settles some roles."""
+    """`sample` has each column's first cells that are not empty. `given` fixes some roles."""
 
     def __init__(
-        self, header: list[str] | None, sample: list[list[str]], told: Mapping[str, int | None]
+        self, header: list[str] | None, sample: list[list[str]], given: Mapping[str, int | None]
     ) -> None:
         self.header = header
         self.sample = [[cell for cell in cells if cell not in NOTHING] for cells in sample]
-        self.roles: Roles = {role: at for role, at in told.items() if at is not None}
-        self._told = set(told)
+        self.roles: Roles = {role: at for role, at in given.items() if at is not None}
+        self._given = set(given)
         self._keys = [names.key(name) for name in header or [""] * len(sample)]
         self._words = [names.words(name) for name in header or ["column"] * len(sample)]
 
@@ -70,14 +72,14 @@ class Columns:
         return repr(self.header[at][:40]) if self.header and self.header[at] else f"column {at + 1}"
 
     def is_open(self, role: str) -> bool:
-        return role not in self.roles and role not in self._told
+        return role not in self.roles and role not in self._given
 
     def holds(self, at: int, test: Callable[[str], object]) -> bool:
         return mostly(test, self.sample[at])
 
-    def perhaps(self, at: int, role: str, why: str = "") -> Doubt:
+    def may_be(self, at: int, role: str, why: str = "") -> Ambiguity:
         column = f"a column {self.title(at)}" if self.header else self.title(at)
-        return Doubt(f"has {column} that may be the {role}{why}", role, at)
+        return Ambiguity(f"has {column} that may be the {role}{why}", role, at)
 
     def find(self, known: list[str]) -> int | None:
         """The free column with the likeliest of the `known` names."""
@@ -90,22 +92,22 @@ class Columns:
             if (at := self.find(known[role])) is not None:
                 self.roles[role] = at
                 if any(self._keys[other] == self._keys[at] for other in self.free):
-                    raise Doubt(f"has two columns named {self._keys[at]!r}", role)
+                    raise Ambiguity(f"has two columns named {self._keys[at]!r}", role)
 
     def take_interactions(self) -> None:
         """Give every role that the names and the cells settle."""
-        if "kind" in self._told and "kind" not in self.roles:  # there are no kinds of any sort
-            self._told.update(KIND_ROLES)
+        if "kind" in self._given and "kind" not in self.roles:  # there are no kinds of any sort
+            self._given.update(KIND_ROLES)
         self.take_named(names.INTERACTIONS)
-        if "timestamp" not in self._told:
+        if "timestamp" not in self._given:
             self._take_time()
         self._take_clock()
         self._take_kinds()
 
     def check_nothing_is_dropped(self) -> None:
         for role, test in (("rating", self._may_be_rating), ("kind", self._may_be_kind)):
-            for at in filter(test, self.free if self.is_open(role) else ()):
-                raise self.perhaps(at, role)
+            if self.is_open(role) and (found := list(filter(test, self.free))):
+                raise self.may_be(found[0], role)
 
     def _take_time(self) -> None:
         named = self.roles.pop("timestamp", None)
@@ -119,11 +121,11 @@ class Columns:
         elif len(self.sample) < 4 or len(found) > 1:
             found = dates or [at for at in found if at >= 2]
         if len(found) > 1:
-            raise Doubt("has several columns of times", "timestamp")
+            raise Ambiguity("has several columns of times", "timestamp")
         if not found:
             self._take_date_parts(named)
         elif self.header and not dates and not _A_TIME.search(self._words[found[0]]):
-            raise self.perhaps(found[0], "timestamp")
+            raise self.may_be(found[0], "timestamp")
         else:
             self.roles["timestamp"] = found[0]
 
@@ -145,9 +147,9 @@ class Columns:
             if at == named or (_A_TIME.search(words) and not _A_DURATION.search(words)):
                 if self.holds(at, times.lacks_year) or parts.keys() >= {"month", "day"}:
                     what = f"has dates with no year in {self.title(at)}"
-                    raise Doubt(what, "timestamp", at, cure="add the year")
+                    raise Ambiguity(what, "timestamp", at, advice="add the year")
                 if self.holds(at, re.compile(r"\d").search):
-                    raise self.perhaps(at, "timestamp")
+                    raise self.may_be(at, "timestamp")
 
     def _take_clock(self) -> None:
         """The time of day, where it has a column of its own beside the date."""
@@ -166,7 +168,7 @@ class Columns:
             flagged = names.known_kind(self._keys[at])
             if flagged and self.is_open(flagged) and self._is_flag(at):
                 self.roles[flagged] = at
-            elif self.is_open("kind") and self._known_share(at) > 0.5 * self._unlike_kind(at):
+            elif self.is_open("kind") and self._is_kind(at):
                 self.roles["kind"] = at
 
     def _is_flag(self, at: int) -> bool:
@@ -178,8 +180,9 @@ class Columns:
         only_ones = cells == {"1"} and _AN_ID.search(self._words[at])
         return counts or (bool(cells) and cells <= FLAGS.keys() and not only_ones)
 
-    def _unlike_kind(self, at: int) -> bool:
-        return not _A_KIND.search(self._words[at])
+    def _is_kind(self, at: int) -> bool:
+        """Under a kind's name, one known kind is enough. Under any other, most must be known."""
+        return self._known_share(at) > (0 if _A_KIND.search(self._words[at]) else 0.5)
 
     def _known_share(self, at: int) -> float:
         cells = self.sample[at]
@@ -189,7 +192,7 @@ class Columns:
 
     def _may_be_kind(self, at: int) -> bool:
         cells, words = set(self.sample[at]), self._words[at]
-        if self._unlike_kind(at) or _AN_ID.search(words) or _A_TIME.search(words):
+        if not _A_KIND.search(words) or _AN_ID.search(words) or _A_TIME.search(words):
             return self._known_share(at) > 0.05
         of_items = words == "type" and "rating" in self.roles  # such as film or series
         return 1 < len(cells) <= FEW and not of_items and not cells <= TYPES.keys()
@@ -213,11 +216,13 @@ def kind_of(cells: Mapping[str, str]) -> str | None:
     """
     signs = {role: _sign(cell) for role, cell in cells.items()}
     found = {role for role, sign in signs.items() if sign == 1}
-    found |= {"skip"} if signs.get("view") == 0 else set()
-    found |= {{1: "purchase", -1: "return"}.get(signs.get("quantity") or 0, "")}
-    if named := cells.get("kind"):  # the other cells can only correct it
-        found &= {"purchase": {"return"}, "view": {"skip"}, "skip": {"view"}}.get(named, set())
-    return next((kind for kind in names.KINDS if kind in found), named or None)
+    if signs.get("view") == 0:
+        found.add("skip")
+    if quantity := signs.get("quantity"):
+        found.add("purchase" if quantity > 0 else "return")
+    if named := cells.get("kind"):
+        return _CORRECTED[named] if _CORRECTED.get(named) in found else named
+    return next((kind for kind in names.KINDS if kind in found), None)
 
 
 def mostly(test: Callable[[str], object], cells: list[str]) -> bool:

@@ -10,7 +10,14 @@ import numpy as np
 
 from stream_rec.events import attributes, names, times
 from stream_rec.events.checks import InvalidField
-from stream_rec.events.columns import KIND_ROLES, SAMPLE_ROWS, TIME_ROLES, Columns, Doubt, kind_of
+from stream_rec.events.columns import (
+    KIND_ROLES,
+    SAMPLE_ROWS,
+    TIME_ROLES,
+    Ambiguity,
+    Columns,
+    kind_of,
+)
 from stream_rec.events.schema import TYPES
 
 Arrays = dict[str, np.ndarray]
@@ -27,9 +34,9 @@ def interactions(frame: Any) -> Arrays:
         columns.take_interactions()
         found = _arrays(frame, {r: titles[at] for r, at in columns.roles.items()}, ("user", "item"))
         columns.check_nothing_is_dropped()
-    except Doubt as doubt:
-        cure = doubt.cure or f"name the right one {doubt.role!r}"
-        raise InvalidField("frame", titles, f"{doubt}: {cure}, or leave it out") from None
+    except Ambiguity as error:
+        advice = error.advice or f"name the right one {error.role!r}"
+        raise InvalidField("frame", titles, f"{error}: {advice}, or leave it out") from None
     if "kind" not in titles or len(found.keys() & KIND_ROLES) > 1:
         found |= _kinds(found, respell="kind" not in titles)
     return found | _times(found, columns)
@@ -41,8 +48,8 @@ def catalogue(frame: Any) -> tuple[Arrays, dict[str, list[Any]]]:
     columns = _columns(frame, ("item", *TYPES["item"].optional))
     try:
         columns.take_named(names.CATALOGUE)
-    except Doubt as doubt:
-        raise InvalidField("frame", titles, str(doubt)) from None
+    except Ambiguity as error:
+        raise InvalidField("frame", titles, str(error)) from None
     fields = _arrays(frame, {role: titles[at] for role, at in columns.roles.items()}, ("item",))
     others = {str(titles[at]): list(_cells(frame[titles[at]])) for at in columns.free}
     return fields, {t: cells for t, cells in others.items() if len(cells) == len(fields["item"])}
@@ -67,8 +74,8 @@ def _columns(frame: Any, fields: tuple[str, ...]) -> Columns:
     titles = _titles(frame)
     firsts = (islice(_cells(frame[title]), SAMPLE_ROWS) for title in titles)
     sample = [list(filter(None, _texts(cells))) for cells in firsts]
-    told = {field: titles.index(field) for field in fields if field in titles}
-    return Columns(list(map(str, titles)), sample, told)
+    given = {field: titles.index(field) for field in fields if field in titles}
+    return Columns(list(map(str, titles)), sample, given)
 
 
 def _arrays(frame: Any, titles: dict[str, Any], required: tuple[str, ...]) -> Arrays:

@@ -1,7 +1,7 @@
 """Checking whole columns at once: a pandas or Polars frame, or a dict of arrays."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ CATEGORY_SEPARATOR = "|"
 
 
 class Ids(NamedTuple):
-    """A column of ids: the distinct ones, and each row's place among them."""
+    """A column of ids: the distinct ones, and each row's index among them."""
 
     distinct: list[Any]
     codes: np.ndarray
@@ -84,8 +84,7 @@ def _ids(field: str, column: np.ndarray) -> Ids:
     values = column.tolist()
     if not set(map(type, values)) <= {str, int}:  # True and 1.0 would hide behind the key 1
         values = [checks.check_id(field, value) for value in values]
-    places = {checks.check_id(field, id): at for at, id in enumerate(dict.fromkeys(values))}
-    return Ids(list(places), np.fromiter(map(places.__getitem__, values), np.int32, len(values)))
+    return _coded(values, lambda id: checks.check_id(field, id))
 
 
 def _kinds(column: np.ndarray) -> Ids:
@@ -93,8 +92,14 @@ def _kinds(column: np.ndarray) -> Ids:
         (cell or None) if type(cell) is str else None if is_empty(cell) else checks.check_kind(cell)
         for cell in column.tolist()
     ]
-    places = {kind and checks.check_kind(kind): at for at, kind in enumerate(dict.fromkeys(cells))}
-    return Ids(list(places), np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)))
+    return _coded(cells, lambda kind: kind and checks.check_kind(kind))
+
+
+def _coded(cells: list[Any], check: Callable[[Any], Any]) -> Ids:
+    """Each distinct value is checked once."""
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    column = np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
+    return Ids(list(map(check, codes)), column)
 
 
 def _unique(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,8 +127,8 @@ def _times(column: np.ndarray) -> np.ndarray:
         cells = column.tolist()
         try:
             order = times.date_order(cell for cell in cells if isinstance(cell, str))
-        except ValueError as doubt:
-            raise InvalidField("timestamp", cells, f"{doubt}: parse them first") from None
+        except ValueError as error:
+            raise InvalidField("timestamp", cells, f"{error}: parse them first") from None
         return np.array([now if is_empty(c) else checks.check_time(c, now, order) for c in cells])
     seconds = column.astype(float)
     for finer in times.PER_SECOND[:0:-1]:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from stream_rec.events import limits
-from stream_rec.results.totals import DAY, DAYS_KEPT, Counted, Counts, Increment
+from stream_rec.events.times import DAY
+from stream_rec.results.totals import DAYS_KEPT, Counted, Counts, Increment
 
 WINDOW_DAYS = 7  # for which a shown list gets the credit
 

@@ -1,15 +1,17 @@
 """What the totals show: each variant's figures, its lift over a baseline, and how sure that is."""
 
 import math
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from stream_rec import text
 from stream_rec.events import limits
+from stream_rec.events.times import DAY
 from stream_rec.results.attribution import WINDOW_DAYS
-from stream_rec.results.totals import DAY, Total, Totals
+from stream_rec.results.totals import Total, Totals
 from stream_rec.results.variants import CONTROL, PERSONAL
 
 MEASURES = ("clicks", "purchases", "worth")
@@ -84,13 +86,7 @@ def summarise(totals: Totals, control: float) -> Results:
     ordered = sorted(totals.variants, key=_baseline_first)
     by_placement = groupby(ordered, key=lambda total: total.placement)
     placements = [_placement(list(variants), control) for _, variants in by_placement]
-    notes = {
-        f"Events with a placement but no shown list in the {WINDOW_DAYS} days before them are "
-        "not counted": totals.unmatched,
-        f"There are more than {limits.VARIANTS} pairs of a placement and a variant. Events of "
-        "the others are not counted": totals.overflow,
-    }
-    return Results(placements, [f"{text}: {n:,}." for text, n in notes.items() if n], control)
+    return Results(placements, list(_uncounted(totals)), control)
 
 
 def lift_interval(ours: Sample, base: Sample) -> tuple[float, float] | None:
@@ -110,6 +106,19 @@ def lift_interval(ours: Sample, base: Sample) -> tuple[float, float] | None:
         return None
     root = math.sqrt(max(b * b - a * c, 0))
     return max((b - root) / a, min(ours.mean, 0) / base.mean) - 1, (b + root) / a - 1
+
+
+def _uncounted(totals: Totals) -> Iterator[str]:
+    if totals.unmatched:
+        yield (
+            f"Events with a placement but no shown list in the {WINDOW_DAYS} days before them are "
+            f"not counted: {totals.unmatched:,}."
+        )
+    if totals.overflow:
+        yield (
+            f"There are more than {limits.VARIANTS} pairs of a placement and a variant. Events of "
+            f"the others are not counted: {totals.overflow:,}."
+        )
 
 
 def _baseline_first(total: Total) -> tuple[str, bool, bool, str]:
@@ -160,10 +169,8 @@ def _bad_split(totals: list[Total], control: float) -> str | None:
     held, everyone = users.get(CONTROL, 0), sum(users.values())
     if not control or users.keys() - {CONTROL, PERSONAL}:
         return None
-    if (
-        abs(held - control * everyone)
-        <= SPLIT_Z * math.sqrt(everyone * control * (1 - control)) + 1
-    ):
+    deviation = math.sqrt(everyone * control * (1 - control))
+    if abs(held - control * everyone) <= SPLIT_Z * deviation + 1:
         return None
     return (
         f"The groups' sizes do not fit the split: {held:,} of {everyone:,} users are in control, "
@@ -189,4 +196,4 @@ def _staggered(totals: list[Total]) -> str | None:
 
 
 def _date(day: int) -> str:
-    return datetime.fromtimestamp(day * DAY, UTC).date().isoformat()
+    return text.day(day * DAY)

@@ -36,7 +36,7 @@ class Ledger:
         stored = None if row == UNKNOWN else self._participants.values[row]
         if not (stored or event.placement):
             return None
-        participant = _decode(stored) if stored else Participant()
+        participant = _unpacked(stored)
         if change := participant.count(self._touch(event)):
             self._participants.put(row, _encode(participant))
             self._participants.mark(row)
@@ -48,9 +48,7 @@ class Ledger:
         self.totals.add(change)
 
     def touches(self, row: int) -> list[Touch]:
-        participant = (
-            _decode(stored) if (stored := self._participants.values[row]) else Participant()
-        )
+        participant = _unpacked(self._participants.values[row])
         return [*participant.earlier.values(), *participant.touches]
 
     def restart(self, row: int, touches: list[Touch]) -> None:
@@ -70,3 +68,7 @@ class Ledger:
         digest = zlib.crc32(_encode([str(event.item), event.rating, event.kind or "view"]))
         variant = event.placement and event.variant
         return Touch(event.timestamp, True, digest, event.placement, variant, counts)
+
+
+def _unpacked(stored: bytes | None) -> Participant:
+    return _decode(stored) if stored else Participant()

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from stream_rec.events import limits
 
-DAY = 86_400
 DAYS_KEPT = 90  # of daily figures. Sums that have been idle for longer may be dropped
 
 

@@ -5,13 +5,13 @@ import pytest
 from scipy.sparse import csr_array
 
 from stream_rec.replay.experiment import baselines, knn_gbdt, measures, neighbours, rating_models
-from stream_rec.replay.experiment.data import Ratings
+from stream_rec.replay.experiment.data import Dataset
 from stream_rec.settings import Settings
 
 
 def ratings(user, item, rating):
     frame = {"user": user, "item": item, "rating": rating, "timestamp": np.arange(len(user))}
-    return Ratings.of(frame, None, Settings.of())
+    return Dataset.of(frame, None, Settings.of())
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_neighbours_are_the_nearest_by_the_improved_similarity(w, monkeypatch):
 
 def test_a_neighbour_set_predicts_by_the_articles_formula(noise):
     sets = knn_gbdt.NeighbourSets(noise, knn_gbdt.Design(k=40, reduced=False))
-    opinions, stars = sets.opinions(np.arange(200)), noise.matrix.toarray()
+    evidence, stars = sets.evidence(np.arange(200)), noise.matrix.toarray()
     rated = np.zeros(noise.shape)
     rated[noise.users, noise.items] = 1
     deviations = (stars - stars.sum(axis=1, keepdims=True) / 20) * rated
@@ -75,8 +75,8 @@ def test_a_neighbour_set_predicts_by_the_articles_formula(noise):
         for vectors in (noise.matrix, noise.matrix.T.tocsr())
     )
     expected = users @ deviations / (users @ rated + knn_gbdt.TINY)
-    assert opinions["user cosine, K=40"].deviation == pytest.approx(expected, abs=1e-3)
-    assert opinions["item cosine, K=40"].votes == pytest.approx((stars >= 4) @ items.T, abs=1e-3)
+    assert evidence["user cosine, K=40"].deviation == pytest.approx(expected, abs=1e-3)
+    assert evidence["item cosine, K=40"].votes == pytest.approx((stars >= 4) @ items.T, abs=1e-3)
 
 
 def test_cmf_steps_settle_on_the_weighted_least_squares():

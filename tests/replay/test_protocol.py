@@ -145,6 +145,16 @@ def test_a_shops_stream_is_scored_by_new_items_repeats_and_purchases(tmp_path):
         assert result.baselines["own items"].recall_repeat == 1
 
 
+def test_a_frame_and_its_catalogue_may_use_other_names_for_their_columns():
+    events = {"userId": [1, 2, 1], "movieId": [7, 7, 8], "created_at": [10**9, 10**9, 10**9 + 5]}
+    model, described = Fixed(7), []
+    model.set_items = lambda items: described.extend(items["title"])
+    result = replay(events, model, items={"movieId": [8, 7], "name": ["Up", "Heat"]})
+    assert result.span == (10**9, 10**9 + 5)
+    assert [call[0] for call in model.calls[:2]] == ["ask", "ask"]
+    assert described == ["Heat", "Up"]
+
+
 def test_the_shops_baselines_each_find_their_signal():
     rows = []
     for visit in range(600):  # a pair of items, and then the user's staple

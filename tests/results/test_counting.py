@@ -9,8 +9,8 @@ from services import COMMAND
 
 from stream_rec import Recommender
 from stream_rec.events import Event, limits
+from stream_rec.events.times import DAY
 from stream_rec.ranking.request import ListRequest
-from stream_rec.results.totals import DAY
 from stream_rec.runtime.rebuild import rebuild
 from stream_rec.settings import Settings
 

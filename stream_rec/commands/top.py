@@ -1,10 +1,9 @@
-"""`stream-rec top` and `status`."""
+"""`stream-rec top`."""
 
 import functools
 import json
 import sys
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,18 +12,12 @@ import typer
 
 from stream_rec.commands import export_lists
 from stream_rec.commands.export_lists import Encoder, UserList
-from stream_rec.commands.options import Json, check_outputs
+from stream_rec.commands.options import Json, ModelFile, check_outputs, open_model
 from stream_rec.events.checks import Id, InvalidField, check_id
 from stream_rec.progress import progress_bar
 from stream_rec.ranking.request import OPTIONS, ListRequest
-from stream_rec.runtime.status import Status
-from stream_rec.storage.deployment import Deployment
+from stream_rec.text import counted, printable
 from stream_rec.verbs import Page
-
-Partitions = Annotated[
-    int | None,
-    typer.Option(min=1, help="Partitions of the topic, if this command creates it (1)."),
-]
 
 
 def _flag(name: str, *spellings: str, metavar: str | None = None) -> Any:
@@ -40,9 +33,7 @@ def top(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write to a .csv, .jsonl or .parquet file.")
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read a model file in place of Redis.")
-    ] = None,
+    model: ModelFile = None,
     n: Annotated[int, _flag("n", "-n")] = 10,
     offset: Annotated[int, _flag("offset")] = 0,
     category: Annotated[list[str] | None, _flag("category")] = None,
@@ -76,7 +67,7 @@ def top(
     if out:
         with progress_bar("Writing lists", "users") as advance:
             count = export_lists.write(out, work, ids, advance)
-        print(f"Wrote the lists of {count:,} user{'s' * (count != 1)}.", file=sys.stderr)
+        print(f"Wrote the lists of {counted(count, 'user')}.", file=sys.stderr)
     elif as_json and user is None:
         _print_json_object(export_lists.in_parallel(work, ids))
     else:
@@ -84,32 +75,7 @@ def top(
             sys.stdout.write(part.decode())
 
 
-def status(as_json: Json = False) -> None:
-    """Show how far the learners are, how good and fresh the lists are, and the live blender."""
-    with closing(open_source(None, must_exist=False)) as client:
-        found = client.status()
-    if as_json:
-        print(msgspec.json.encode(found).decode())
-    else:
-        for name, value in _status_lines(found):
-            print(f"{name:<15}{value}")
-
-
-def open_source(model: Path | None, must_exist: bool = True) -> Any:
-    if model:
-        from stream_rec.recommender import Recommender
-
-        return Recommender.load(model)
-    from stream_rec.client import Client
-    from stream_rec.storage.redis import meta
-    from stream_rec.storage.redis.connection import Store
-
-    if must_exist:
-        meta.require(Store(Deployment.of()))
-    return Client()
-
-
-_shared_source = functools.cache(open_source)  # a worker inherits it by a fork, or opens its own
+_shared_source = functools.cache(open_model)  # a worker inherits it by a fork, or opens its own
 
 
 def _json(flag: str, text: str | None) -> Any:
@@ -168,29 +134,3 @@ def _text(lists: list[UserList], with_user: bool) -> bytes:
             cells = [place, entry["item"], f"{entry['score']:.4f}", entry["title"] or "", because]
             lines.append("\t".join(map(printable, [user] * with_user + cells)) + "\n")
     return "".join(lines).encode()
-
-
-def printable(cell: object) -> str:
-    """Tabs, line ends and terminal escapes are shown, not obeyed."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell))
-
-
-def _status_lines(found: Status) -> Iterable[tuple[str, str]]:
-    yield "events", f"{found.events:,} learned, {found.refused:,} refused"
-    yield "lag", "unknown: Kafka does not answer" if found.lag is None else f"{found.lag:,} records"
-    yield "learners", f"{found.learners} running, partitions: {found.partitions}"
-    if found.recall is None:
-        yield "live recall", "not measured yet"
-    else:
-        sample = f"trending: {found.trending_recall:.3f}; events checked: {found.recall_events:,}"
-        yield "live recall", f"{found.recall:.3f} at 10 ({sample})"
-    if found.event_to_list_p50 is not None and found.event_to_list_p99 is not None:
-        p50, p99 = 1000 * found.event_to_list_p50, 1000 * found.event_to_list_p99
-        yield "event to list", f"{p50:,.0f} ms (p99: {p99:,.0f} ms)"
-    if found.unlisted_kinds:
-        names = printable(", ".join(found.unlisted_kinds))
-        yield "other kinds", f"{names}: they count as views until the setting `kinds` lists them"
-    if found.blender is None:
-        yield "blender", "none yet: the fixed formula ranks"
-    else:
-        yield "blender", f"version {found.blender}, trained {found.blender_age:,.0f} s ago"

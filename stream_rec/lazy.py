@@ -1,4 +1,4 @@
-"""Names that a package imports on first use, so that `--help` need not wait for them."""
+"""Names that a package imports on first use, because numba and DuckDB are slow to load."""
 
 from collections.abc import Callable
 from importlib import import_module
