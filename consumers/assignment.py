@@ -29,7 +29,6 @@ from .repair import Repairer
 from .topic import TopicLog
 
 CHORES_SECONDS = 0.5
-CHECKPOINT_POLL = 0.02  # seconds between looks at a checkpoint that is due or under way
 
 log = logging.getLogger(__name__)
 
@@ -105,11 +104,11 @@ class Assignment:
         self._do_chores()
         if self._log.is_repeating:
             return math.inf
-        self._committer.tend(quiet, behind)
-        wait = math.inf if self._committer.is_settled else CHECKPOINT_POLL
-        if self._publisher:
-            may_spare = not (behind or self._committer.is_busy)
-            wait = min(wait, self._publisher.work(quiet < 0, may_spare))
+        wait = self._committer.tend(quiet, behind)
+        if self._publisher and wait:
+            is_saving = self._committer.is_busy
+            busy, may_spare = quiet < 0 or is_saving, not (behind or is_saving)
+            wait = min(wait, self._publisher.work(busy, may_spare))
         return wait
 
     def keep(self, window: Window) -> None:

@@ -1,4 +1,4 @@
-"""The checkpoint, in order. The rows are copied out at once; a thread does the rest.
+"""The checkpoint, in order. The changed rows are copied between events; a thread does the rest.
 
 1. Kafka confirms the dead letters, forwarded records and steps that were sent so far.
 2. Each partition's rows are staged, committed with its position, and folded in.
@@ -10,6 +10,7 @@ What step 1 sent is then sent twice, and whoever receives it knows it by its off
 """
 
 import logging
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -23,7 +24,7 @@ from stream_rec.storage.redis.checkpoints import Checkpoint, Fenced, Position, R
 from stream_rec.storage.redis.meta import Meta
 from stream_rec.storage.redis.training import Training
 
-from . import saving
+from .copier import Copier
 from .live import LiveRows
 from .membership import Membership
 from .shard import Shard
@@ -31,6 +32,9 @@ from .shard import Shard
 BUSY_SECONDS = 2.0  # between checkpoints while events keep coming, at least
 LONGEST_SECONDS = 30.0
 TIME_SHARE = 0.05  # that checkpoints may take while events keep coming
+QUIET_SECONDS = 0.1  # without a record, after which a checkpoint is due at once
+COPYING_SECONDS = 0.003  # between two reads of the log
+POLL_SECONDS = 0.02  # between looks at a checkpoint that is due or under way
 FEED_BYTES = 128 * 2**20  # after so much in the feed, a checkpoint is due whatever the time
 TOPIC_SECONDS = 5.0  # between looks at the topic while there is nothing to commit
 
@@ -52,6 +56,7 @@ class Committer:
         self._training, self._broker, self._membership = training, broker, membership
         self._thread = ThreadPoolExecutor(1, "checkpoint")
         self._running: Future[bool] | None = None  # whose result says whether it has committed
+        self._copier = Copier(shard, meta)
         self._receipts: list[Any] = []
         self._examples = 0  # that the trainer has been sent
         self._committed: object = None
@@ -68,34 +73,31 @@ class Committer:
     def is_busy(self) -> bool:
         return bool(self._running and not self._running.done())
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._running and self._progress() == self._committed
+    def tend(self, quiet: float, behind: bool) -> float:
+        """Work on a checkpoint if one is due, and raise what went wrong with the last.
 
-    def tend(self, quiet: float, behind: bool) -> None:
-        """Start a checkpoint if one is due, and raise what went wrong with the last.
-
-        One is due early after `quiet` seconds without a record, if those would have sufficed.
+        Returns the seconds until there is more to do.
         """
         if self.is_busy:
-            return
+            return POLL_SECONDS
         self.wait()
-        now = time.monotonic()
-        pause = 0 if quiet > self._took else max(self._took / TIME_SHARE, BUSY_SECONDS)
-        pause = LONGEST_SECONDS if behind else min(pause, LONGEST_SECONDS)
-        if self._progress() != self._committed or self._shard.erased:
-            due = now >= self._started + pause or self._live.feed_bytes > FEED_BYTES
-            if due and not self._is_held():
-                self.start()
-        elif now >= self._looked + TOPIC_SECONDS:
-            self._running = self._thread.submit(self._check_topic)
+        if self._progress() == self._committed and not self._shard.erased:
+            if time.monotonic() >= self._looked + TOPIC_SECONDS:
+                self._running = self._thread.submit(self._check_topic)
+            return math.inf
+        if self._is_due(quiet, behind) and not self._is_held():
+            if not (behind or self._copier.copy_for(COPYING_SECONDS)):
+                return 0
+            self.start()
+        return POLL_SECONDS
 
     def start(self) -> None:
         """Call only when the live rows show all that has been learned."""
         self.wait()
         self._started, self._committed = time.monotonic(), self._progress()
         receipts, self._receipts = self._receipts, []
-        changes = saving.changed_rows(self._shard, self._meta, self._checkpoints)
+        changes = self._copier.finish(self._checkpoints)
+        self._copier = Copier(self._shard, self._meta)
         self._live.checkpoint_began()
         log = self._shard.core.examples
         examples, self._examples = log.latest(self._examples), log.count
@@ -134,6 +136,14 @@ class Committer:
         if not topic or {topic.id} != {each.topic_id for each in self._shard.positions.values()}:
             raise Fenced(f"the topic {self._meta.topic} was deleted")
         return False
+
+    def _is_due(self, quiet: float, behind: bool) -> bool:
+        if self._copier.has_begun or self._live.feed_bytes > FEED_BYTES:
+            return True
+        if quiet > min(self._took, QUIET_SECONDS) and not behind:
+            return True
+        pause = math.inf if behind else max(self._took / TIME_SHARE, BUSY_SECONDS)
+        return time.monotonic() >= self._started + min(pause, LONGEST_SECONDS)
 
     def _progress(self) -> object:
         users, items = self._shard.progress()

@@ -6,6 +6,7 @@ one. Once a checkpoint holds both, they are deleted.
 
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
@@ -100,23 +101,24 @@ class LiveRows:
         is_new = self._state.users.dirty[rows]  # since the checkpoint, so it holds no base
         brief = (history.sizes(rows) >= LONG_HISTORY) & ~is_new
         brief &= self._generations[0] == self._shard.engine.turnover.generation  # nor after a sweep
-        events = np.concatenate(changes.events) if brief.any() and changes.events else None
+        brief &= bool(changes.events)
+        events = _events_of(rows[brief], changes.events)
         for at, user in enumerate(present):
-            if brief[at] and events is not None:
-                brief[at] = self._extend_tail(user, events[events["user"] == rows[at]])
+            if brief[at]:
+                brief[at] = self._extend_tail(user, next(events))
             else:
-                brief[at], self._tails[user] = False, None
+                self._tails[user] = None
         columns = [self._column(name, rows, brief) for name in self._meta.user_tables]
         return {
             user: LiveUser([*tables], item_rows, self._tail(user) if is_brief else b"")
             for user, is_brief, *tables in zip(present, brief.tolist(), *columns, strict=True)
         }
 
-    def _extend_tail(self, user: str, events: np.ndarray) -> bool:
+    def _extend_tail(self, user: str, events: bytes) -> bool:
         """False if the stored row is no base for the events, as after an erasure."""
         tail = self._tails.setdefault(user, [])
         if tail is not None:
-            tail.append(events.tobytes())
+            tail.append(events)
         return tail is not None and self._saving.get(user, ()) is not None
 
     def _tail(self, user: str) -> bytes:
@@ -128,3 +130,12 @@ class LiveRows:
             return [*table.dump(rows).split()]
         whole = table.dump(rows[~brief]).split()
         return [None if is_brief else next(whole) for is_brief in brief.tolist()]
+
+
+def _events_of(rows: np.ndarray, batches: list[np.ndarray]) -> Iterator[bytes]:
+    """The events of each of these users in turn, in the order in which they were learned."""
+    events = np.concatenate(batches)
+    events = events[events["user"].argsort(stable=True)]
+    bounds = (events["user"].searchsorted(rows, side).tolist() for side in ("left", "right"))
+    for start, end in zip(*bounds, strict=True):
+        yield events[start:end].tobytes()

@@ -1,25 +1,23 @@
-"""Between the engine's tables and the rows of checkpoints. It knows no model."""
+"""Beginning a state, and restoring the engine's tables from its checkpoints. It knows no model."""
 
 import copy
 import uuid
 from collections.abc import Collection
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.events.checks import Id
 from stream_rec.runtime import rebuild
 from stream_rec.runtime.core import Core
 from stream_rec.state.state import State
 from stream_rec.state.tables import Packed
 from stream_rec.storage.kafka.broker import KEEP_A_WEEK, Broker
-from stream_rec.storage.kafka.producer import ITEM_SHARD, home
+from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis import items, users
-from stream_rec.storage.redis.checkpoints import DELETED, Checkpoint, Head, Page, Position, Rows
+from stream_rec.storage.redis.checkpoints import Checkpoint, Head, Page, Position
 from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
-from stream_rec.storage.redis.users import LIVE, STORED, StoredUser
+from stream_rec.storage.redis.users import LIVE, STORED
 
 from .exchange import Exchange
 from .shard import Shard
@@ -83,47 +81,6 @@ def restore(
     else:
         state.users.reserve(of_items.user_rows)
     return Restored(shard, heads, unlisted, items_listed)
-
-
-def changed_rows(
-    shard: Shard, meta: Meta, checkpoints: dict[int, Checkpoint]
-) -> dict[int, tuple[Rows, Position]]:
-    """For each partition, what has changed since the last call, and the position it reflects.
-
-    The rows are copies, which another thread may read at leisure.
-    """
-    state, positions = shard.state, copy.deepcopy(shard.positions)
-    rows = _changed_users(shard, meta)
-    if keeper := positions.get(ITEM_SHARD):
-        version = checkpoints[ITEM_SHARD].version + 1
-        rows[ITEM_SHARD] = chain(rows[ITEM_SHARD], items.changed_rows(state, version))
-        keeper.applied, keeper.next_step = dict(shard.applied), shard.exchange.offset
-        keeper.user_rows, keeper.unlisted_kinds = state.users.count, shard.engine.unlisted_kinds()
-    return {partition: (rows[partition], position) for partition, position in positions.items()}
-
-
-def _changed_users(shard: Shard, meta: Meta) -> dict[int, Rows]:
-    """Only the copying happens now. The rows are encoded as they are read."""
-    state, erased, shard.erased = shard.state, set(map(str, shard.erased)), []
-    changed = np.unique(np.concatenate([state.take_changes(name) for name in meta.user_tables]))
-    members: dict[int, dict[int, Id]] = {partition: {} for partition in shard.positions}
-    deleted: dict[int, Page] = {partition: {} for partition in shard.positions}
-    for row in changed.tolist():
-        if (user := state.users.values[row]) is not None:
-            members[home(user, meta.shards)][row] = user
-    for user in erased - state.users.rows.keys():
-        deleted[home(user, meta.shards)][users.field(STORED, user)] = DELETED
-    rows: dict[int, Rows] = {}
-    for partition, ids in members.items():
-        copies = [state.tables[name].dump(np.fromiter(ids, int)) for name in meta.user_tables]
-        encoded = _encoded(ids, copies, shard.positions[partition].offset, state.items.count)
-        rows[partition] = chain(deleted[partition].items(), encoded)
-    return rows
-
-
-def _encoded(ids: dict[int, Id], copies: list[Packed], offset: int, item_rows: int) -> Rows:
-    for (row, user), *tables in zip(ids.items(), *(each.split() for each in copies), strict=True):
-        yield users.field(STORED, user), users.encode(StoredUser(row, offset, tables, item_rows))
 
 
 def _catch_up_items(store: Store, meta: Meta, shard: Shard, next_step: int) -> None:

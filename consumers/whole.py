@@ -21,6 +21,7 @@ from stream_rec.storage.redis.meta import Meta
 from stream_rec.storage.redis.training import Training
 
 from . import saving
+from .copier import Copier
 from .exchange import Exchange
 from .live import LiveRows
 from .publisher import Publisher
@@ -148,7 +149,7 @@ def commit(shard: Shard, meta: Meta, own: dict[int, Checkpoint]) -> None:
     live = LiveRows(shard, meta, own)
     live.write(shard.take_changes())
     live.checkpoint_began()
-    for partition, (rows, position) in saving.changed_rows(shard, meta, own).items():
+    for partition, (rows, position) in Copier(shard, meta).finish(own).items():
         own[partition].save(rows, position)
     live.checkpoint_stored()
 

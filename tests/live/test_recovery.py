@@ -5,7 +5,7 @@ from kafka import TopicPartition
 from live import streams
 from services import catch_up, eventually
 
-from stream_rec.consumers import committer, publisher, topic
+from stream_rec.consumers import committer, copier, publisher, topic
 from stream_rec.consumers.learner import Learner
 from stream_rec.storage.redis import checkpoints
 from stream_rec.storage.redis.checkpoints import Fenced, Position
@@ -68,6 +68,31 @@ def test_a_crash_at_any_step_of_a_checkpoint_changes_nothing(
     catch_up(deployment)
     streams.assert_identical(deployment, events)
     streams.assert_readers_agree(deployment, events)
+
+
+def test_rows_that_change_while_they_are_copied_are_stored_as_they_end(
+    deployment, connect, start_learner, monkeypatch
+):
+    client, events, passes = connect(), streams.mixed(1900), []
+    finish = copier.Copier.finish
+
+    def counting(self, checkpoints):
+        passes.append(len(self._passes))
+        return finish(self, checkpoints)
+
+    monkeypatch.setattr(copier.Copier, "finish", counting)
+    monkeypatch.setattr(copier, "SLICE", 20)
+    for name in ("BUSY_SECONDS", "LONGEST_SECONDS", "COPYING_SECONDS"):  # a slice after each read
+        monkeypatch.setattr(committer, name, 0)
+    monkeypatch.setattr(committer.Committer, "_is_held", lambda _: len(passes) > 1)
+    monkeypatch.setattr(topic, "BATCH", 5)
+    client.apply(events)
+    learner = start_learner()
+    eventually(lambda: len(passes) == 2)
+    monkeypatch.setattr(committer.Committer, "start", lambda _: None)  # a last one would mend it
+    learner.stop()
+    assert passes == [copier.EARLY_PASSES] * 2
+    streams.assert_identical(deployment, events[: client.status().events])
 
 
 def test_lists_that_were_pending_at_a_checkpoint_are_written_after_a_restart(

@@ -52,7 +52,7 @@ def test_writes_that_redis_loses_are_made_again(
     saved = store.call("EVAL", DUMP_ALL, 0)  # in one step, as the learner is still writing
     with monkeypatch.context() as patch:
         if not checkpoints_too:
-            patch.setattr(committer.Committer, "tend", lambda *_, **__: None)
+            patch.setattr(committer.Committer, "_is_due", lambda *_: False)
         assert client.wait(client.apply(EVENTS[600:]))
         learned(client, 1200 if checkpoints_too else 600)
         restores = [("RESTORE", key, 0, value) for key, value in saved]

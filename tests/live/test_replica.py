@@ -48,7 +48,7 @@ def of_mixed(rec):
 @pytest.fixture
 def no_checkpoints(monkeypatch):
     """So that all which a replica knows comes from the feed and the live rows."""
-    return lambda: monkeypatch.setattr(committer.Committer, "tend", lambda *_: None)
+    return lambda: monkeypatch.setattr(committer.Committer, "_is_due", lambda *_: False)
 
 
 def test_every_interface_gives_the_same_answers(

@@ -5,7 +5,7 @@ lists the fields that it changed, and the reader fetches those again until it ha
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 
 import msgspec
@@ -30,19 +30,23 @@ LOGGED = 64  # versions whose changes are listed
 CHANGES = b"changes"
 
 
-def changed_rows(state: State, version: int) -> Rows:
-    """Copies of the rows for this version of the checkpoint, which another thread may read.
+def stored_tables(state: State) -> list[str]:
+    """The fitted ones come from the trainer."""
+    return [n for n, table in state.tables.items() if table.owner != "user" and not table.fitted]
 
-    An empty row is stored as none at all, and is restored as it began: empty.
-    """
-    tables = {n: t for n, t in state.tables.items() if t.owner != "user" and not t.fitted}
-    changed = {name: state.take_changes(name) for name in tables}
-    listed = {name: rows.astype(np.int32).tobytes() for name, rows in changed.items()}
-    copies = [
-        zip(_fields(name, rows), tables[name].dump(rows).split(), strict=True)
-        for name, rows in changed.items()
-    ]
-    return chain([(_changes_field(version), msgspec.msgpack.encode(listed))], *copies)
+
+def as_fields(table: str, numbers: np.ndarray, packed: Packed) -> Rows:
+    """An empty row is stored as none at all, and is restored as it began: empty."""
+    yield from zip(_fields(table, numbers), packed.split(), strict=True)
+
+
+def change_log(changed: Mapping[str, list[np.ndarray]], version: int) -> Rows:
+    """The field that lists a version's changed rows, which are given by table."""
+    listed = {
+        table: np.unique(np.concatenate(numbers)).astype(np.int32).tobytes()
+        for table, numbers in changed.items()
+    }
+    yield _changes_field(version), msgspec.msgpack.encode(listed)
 
 
 def restore(store: Store, checkpoint: Checkpoint, state: State, skip: Collection[str] = ()) -> Head:
