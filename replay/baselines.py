@@ -103,7 +103,8 @@ class ShopRules:
         self, user: Id, item: Id, rating: None, timestamp: float, kind: str | None = None
     ) -> None:
         own = self._own[user]
-        own.setdefault(item, -math.inf)
+        if kind != "skip":
+            own.setdefault(item, -math.inf)
         if kind not in NOT_CHOSEN:
             self._moments[user] += timestamp != self._last_time.get(user)
             self._last_time[user] = timestamp

@@ -48,9 +48,11 @@ class ScoringRules(NamedTuple):
         return row.rating >= self.liked_from
 
 
-def is_excluded_by(exclude_seen: str, rating: float | None) -> bool:
+def is_excluded_by(exclude_seen: str, rating: float | None, kind: str | None = None) -> bool:
     """Whether an event takes its item off its user's list."""
-    return exclude_seen == "all" or (exclude_seen == "rated" and rating is not None)
+    if exclude_seen == "rated":
+        return rating is not None or kind in ("like", "dislike")
+    return exclude_seen == "all" and kind != "skip"
 
 
 @dataclass(slots=True)
@@ -64,12 +66,13 @@ class User:
 
     def remember(self, moment: list[Row], rules: ScoringRules) -> None:
         self.events += len(moment)
-        self.last_moment = moment[0].timestamp, frozenset(row.item for row in moment)
-        self.seen |= self.last_moment[1]
+        if items := frozenset(row.item for row in moment if row.kind != "skip"):
+            self.last_moment = moment[0].timestamp, items
+            self.seen |= items
         if rules.exclude_seen == "all":
             self.excluded = self.seen  # one set, to save memory
-        self.excluded |= {
-            row.item for row in moment if is_excluded_by(rules.exclude_seen, row.rating)
-        }
+        self.excluded.update(
+            row.item for row in moment if is_excluded_by(rules.exclude_seen, row.rating, row.kind)
+        )
         liked = [row.item for row in moment if rules.is_liked(row)]
         self.recent = tuple(dict.fromkeys([*liked, *self.recent]))[:RECENT]

@@ -155,6 +155,24 @@ def test_a_frame_and_its_catalogue_may_use_other_names_for_their_columns():
     assert described == ["Heat", "Up"]
 
 
+@pytest.mark.parametrize(
+    ("exclude_seen", "first", "is_scored"),
+    [
+        ("all", "skip", True),
+        ("all", "view", False),
+        ("rated", "like", False),
+        ("rated", "cart", True),
+    ],
+)
+def test_an_item_is_scored_again_only_if_a_list_may_hold_it(exclude_seen, first, is_scored):
+    events = {"user": [2, 1, 1], "item": ["tea"] * 3, "timestamp": [0, 9, 9_000]}
+    events["kind"] = ["view", first, "purchase"]
+    result = replay(events, exclude_seen=exclude_seen, blend=False)
+    assert result.scored["purchase"] == is_scored
+    assert (result.recall_purchase == 1) == is_scored
+    assert result.short_lists == 0
+
+
 def test_the_shops_baselines_each_find_their_signal():
     rows = []
     for visit in range(600):  # a pair of items, and then the user's staple
