@@ -40,7 +40,9 @@ def publish(
     speedup: Annotated[
         float | None, typer.Option(help="Keep the file's own pace, so many times faster.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Stop after N.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Stop after N events.")
+    ] = None,
     partitions: Partitions = None,
     scale: Annotated[
         str | None, typer.Option(help="Lowest and highest rating, until a learner has stored it.")
@@ -50,7 +52,7 @@ def publish(
     ] = None,
     items: options.Items = None,
 ) -> None:
-    """Send events to Kafka in time order, flat out unless --rate or --speedup sets a pace."""
+    """Send events to Kafka in time order: at full speed, or at the pace of --rate or --speedup."""
     from stream_rec.storage.kafka.broker import Broker
     from stream_rec.storage.kafka.producer import produce
 

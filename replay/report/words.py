@@ -26,7 +26,7 @@ def target(result: Result) -> str:
 def target_meaning(result: Result) -> str:
     others = [kind for kind in result.kinds if kind not in {*NOT_CHOSEN, "rating"}]
     if result.liked_from is None:
-        return f"Every event of the kind {' or '.join(others)} is scored."
+        return f"Kinds that are scored: {', '.join(others)}."
     also = [kind for kind in others if kind != "view"]
     kinds = f" So does an event of the kind {' or '.join(also)}." if also else ""
     return f"A rating of {result.liked_from:g} or more counts as liked.{kinds}"

@@ -54,7 +54,7 @@ def _parts(found: Results, by_day: bool) -> Iterator[str | Table]:
 
 
 def _summary(placement: Placement) -> Table:
-    table = _table("Variant", "", "Total", "A user", "Lift", "95% interval", "")
+    table = _table("Variant", "", "Total", "Per user", "Lift", "95% interval", "")
     for variant in placement.variants:
         table.add_row(printable(variant.variant), "users", f"{variant.users:,}", style="bold")
         table.add_row("", "shown", f"{variant.shown:,}")

@@ -47,7 +47,7 @@ def top(
     explore: Annotated[float, _flag("explore")] = 0.0,
     as_json: Json = False,
 ) -> None:
-    """Print a user's list, with titles and reasons. An unknown user gets what is trending.
+    """Print a user's list, with titles and reasons. A new user gets what newcomers like.
 
     Repeat --category, --exclude or --recent to name several.
     """
