@@ -16,7 +16,7 @@ from stream_rec.settings import Settings
 
 from .rules import NOT_CHOSEN, SESSION_GAP, is_excluded_by
 
-LATELY = 5_000  # events
+POPULAR_EVENTS = 5_000  # the latest, among which items are counted
 RECOUNT = 50  # events after which the most popular are sorted again
 HALF_LIFE = 6  # of a user's own counts, in their moments, such as baskets
 SESSION_ITEMS = 50  # the latest of a session that are kept
@@ -91,7 +91,7 @@ class ShopRules:
 
     def __init__(self, exclude_seen: str, knn: SessionKNN | None = None) -> None:
         self._repeats = exclude_seen != "all"
-        self._events, self._latest = 0, deque[Id](maxlen=LATELY)
+        self._events, self._latest = 0, deque[Id](maxlen=POPULAR_EVENTS)
         self._counts: Counter[Id] = Counter()
         self._popular: list[Id] = []
         self._own: dict[Id, dict[Id, float]] = defaultdict(dict)  # logarithms of decayed counts
@@ -126,7 +126,7 @@ class ShopRules:
         return lists | ({"own items": filled(own)} if self._repeats else {})
 
     def _count(self, item: Id) -> None:
-        if len(self._latest) == LATELY:
+        if len(self._latest) == POPULAR_EVENTS:
             self._counts[self._latest[0]] -= 1
         self._latest.append(item)
         self._counts[item] += 1

@@ -19,7 +19,7 @@ BLEND = "knn-gbdt"
 HOLD_OUT = 0.2  # of the training part, on which the trees are fitted
 ENOUGH_LISTS, MOST_HOLD_OUTS = 1_500, 2  # with few users, one hold-out gives too few lists
 CANDIDATES = 100
-TINY = 1e-6
+EPSILON = 1e-6
 
 
 class Design(NamedTuple):
@@ -70,7 +70,7 @@ class NeighbourSets:
         found = {}
         for name, sides in self._sets.items():
             total, support, votes = np.moveaxis(products(*sides, users, self.known.shape[1]), 2, 0)
-            found[name] = Evidence(total / (support + TINY), support, votes)
+            found[name] = Evidence(total / (support + EPSILON), support, votes)
         return found
 
     def describe(
@@ -78,7 +78,7 @@ class NeighbourSets:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Candidates by all votes together, and users × candidates × features, that sum first."""
         together: Any = sum(
-            each.votes / (each.votes.std(1)[:, None] + TINY) for each in evidence.values()
+            each.votes / (each.votes.std(1)[:, None] + EPSILON) for each in evidence.values()
         )
         items = best_unknown(together, self.known, users, CANDIDATES)
         features = np.stack(list(self._features(users, items, together, evidence)), axis=-1)
@@ -94,7 +94,7 @@ class NeighbourSets:
         at = np.arange(len(users))[:, None], items
         yield np.log(together[at] + 1)
         for deviation, support, votes in evidence.values():
-            usual = support[at].mean(axis=1, keepdims=True) + TINY
+            usual = support[at].mean(axis=1, keepdims=True) + EPSILON
             yield deviation[at]
             yield np.log(support[at] / usual + 0.1)
             yield np.log(votes[at] / usual + 0.1)

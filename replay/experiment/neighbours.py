@@ -10,7 +10,7 @@ from stream_rec.models.similarity import add_shared, improved_similarity
 
 from .measures import BLOCK
 
-SHORT = 24  # the length of a vector after reduction
+REDUCED_RANK = 24  # the length of a vector after reduction
 
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -25,7 +25,7 @@ def nearest(
     """
     count, vectors = vectors.shape[0], vectors.astype(np.float32)
     if reduced:
-        short = vectors @ strongest_directions(vectors, SHORT, seed=0)
+        short = vectors @ strongest_directions(vectors, REDUCED_RANK, seed=0)
         for axis in (0, 1):
             short /= np.linalg.norm(short, axis=axis, keepdims=True) + 1e-9
     else:

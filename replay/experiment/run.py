@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from .measures import HEADLINE, LENGTHS, Quality, Scorer, measure
 
 TEST_SHARE = 0.3
 FOLDS = 5
-STUDIED = 3  # splits on which KNN-GBDT's parts are varied, as in the article
+STUDIED_SPLITS = 3  # splits on which KNN-GBDT's parts are varied, as in the article
 SWEEP = (10, 50, 100, 200, 300, 400)
 VARIANTS = {
     "plain similarity": Design(one_sided=0.0, reduced=False),
@@ -35,20 +35,29 @@ class Experiment:
         self._data, self._chosen, self._splits, self._progress = data, chosen, splits, progress
         self._settings = Recommender(**chosen).settings  # a bad model is refused now
 
-    def compare(self) -> dict[str, Any]:
-        """Every method on every split. The baselines are tuned inside the first training part."""
+    @cached_property
+    def _trials(self) -> dict[str, list[tuple[baselines.Options, float]]]:
+        """Each baseline's, best first. They are tuned inside the first training part."""
         inner = self._split(0)[0].split(HOLD_OUT, self._rng("tuning"))
-        trials, found = {}, defaultdict(list)
+        trials = {}
         for name in baselines.BASELINES:
             self._progress(f"Tuning {name}")
             trials[name] = baselines.tune(name, *inner)
-        self._tuned = {name: tried[0][0] for name, tried in trials.items()}
+        return trials
+
+    @property
+    def _tuned(self) -> dict[str, baselines.Options]:
+        return {name: tried[0][0] for name, tried in self._trials.items()}
+
+    def compare(self) -> dict[str, Any]:
+        """Every method on every split."""
+        tuned, found = self._tuned, defaultdict(list)
         for split in range(self._splits):
             self._progress(f"Comparing on split {split + 1} of {self._splits}")
             known, test = self._split(split)
             for scorer in (
                 knn_gbdt.fit(known, Design(), self._rng("trees", split), singles=True),
-                *(baselines.fit(name, known, options) for name, options in self._tuned.items()),
+                *(baselines.fit(name, known, options) for name, options in tuned.items()),
             ):
                 for name, quality in measure(scorer, known, test).items():
                     found[name].append(quality)
@@ -58,16 +67,16 @@ class Experiment:
             sets[neighbours][order] = _mean(each["recall"][HEADLINE] for each in found.pop(name))
         tuning = {
             name: [{"options": options, "recall": recall} for options, recall in tried]
-            for name, tried in trials.items()
+            for name, tried in self._trials.items()
         }
         spread = _over_splits(found, np.std)
         return _over_splits(found, np.mean) | {"spread": spread, "sets": sets, "tuning": tuning}
 
     def study(self) -> dict[str, Any]:
-        """KNN-GBDT with other K and similarities, and CMF with K factors. Follows `compare`."""
+        """KNN-GBDT with other K and similarities, and CMF with K factors."""
         designs = {*VARIANTS.values(), *(Design(k) for k in SWEEP)}
         trees, cmf, online = defaultdict(list), defaultdict(list), []
-        for split in range(studied := min(self._splits, STUDIED)):
+        for split in range(studied := min(self._splits, STUDIED_SPLITS)):
             self._progress(f"Varying K and the similarity on split {split + 1} of {studied}")
             known, test = self._split(split)
             for design in designs:

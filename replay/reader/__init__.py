@@ -1,11 +1,5 @@
 """Reading events and catalogues as people really save them. docs/files.md lists the forms.
 
-    data = read_ratings("ml-100k")          # a file, a MovieLens folder or zip, or a name
-    model = Recommender(scale=data.scale)
-    model.set_items(read_items("ml-100k"))
-    for batch in data.batches():            # in time order, however large the file
-        model.learn_many(batch)
-
 A file passes through `sources` (find it, unpack it), `tables` (cut it into cells), `columns`
 (say which is which) and `values`, `kinds` and `times` (read the cells), on its way to `ratings`
 or `catalogue`. `options` holds the flags of every command that reads one.

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 from stream_rec.events import attributes, limits, names
@@ -39,9 +39,8 @@ def read_items(
     of: RatingsFile | None = None,
 ) -> dict[str, list[Any]]:
     """Read a catalogue, and print what was understood and how well it fits the events `of`."""
-    table = SourceTable(
-        source, sources.CATALOGUE, partial(find_header, names.CATALOGUE, {}), encoding
-    )
+    header = partial(find_header, names.CATALOGUE, {})
+    table = SourceTable(source, sources.CATALOGUE, header, encoding)
     with table.named_errors():
         columns = Columns(table.header, table.sample, {})
         texts = _parse(table, columns, integer_ids)
@@ -57,7 +56,7 @@ def read_items(
         rows = zip(given, *others.values(), strict=True)
         fields["attributes"] = [dict(zip(others, row, strict=True)) | own for own, *row in rows]
     frame = {role: _pooled(role, fields["item"], column) for role, column in fields.items()}
-    dropped = Counter(name for some in frame.get("attributes", ()) for name in attributes.fit(some))
+    dropped = Counter(chain(*map(attributes.drop_invalid, frame.get("attributes", ()))))
     for name, count in dropped.most_common(8):
         table.note("refused", f"{counted(count, 'value')} of {name!r}: too long or too many")
     if of:
@@ -103,6 +102,9 @@ def _usable(table: SourceTable, columns: Columns, integer_ids: bool) -> list[lis
     if "title" in roles:
         sql[roles["title"]] = f"nfc_normalize(c{roles['title']})"  # a film may be called None
     problems = [("shown = ''", values.BLANK), *values.id_problems(columns, "item")]
+    if "title" in roles:
+        is_total = f"lower(item) SIMILAR TO '(grand |sub)?totals?:?' AND c{roles['title']} IS NULL"
+        problems += [(is_total, "is a spreadsheet's total")]
     if "hidden" in roles:
         is_odd = f"lower({sql[roles['hidden']]}) NOT IN {tuple(FLAGS)}"
         problems += [(is_odd, "is neither hidden nor not: write true or false")]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from stream_rec.events import limits, times
-from stream_rec.events.columns import NOTHING, Columns
+from stream_rec.events.columns import EMPTY_CELLS, Columns
 
 Problem = tuple[str, str]  # a condition on a row, and the reason to refuse it
 BLANK = "is blank"  # not worth a mention
@@ -13,7 +13,7 @@ def quoted(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-_NOTHING = ", ".join(map(quoted, NOTHING))
+_EMPTY_CELLS = ", ".join(map(quoted, EMPTY_CELLS))
 _UNITS = (f"WHEN n < {times.MILLISECONDS_FROM * unit} THEN {unit}" for unit in times.PER_SECOND)
 MACROS = f"""
 -- Most cells need no trimming, and the test is far cheaper than the trim.
@@ -23,12 +23,12 @@ CREATE MACRO trimmed(t) AS CASE WHEN t >= '!' AND t < '\x7f' AND NOT suffix(t, '
 CREATE MACRO own_id(t) AS if(prefix(t, '{{') AND json_valid(t), coalesce(t ->> '/id', t), t);
 -- A cheap test that spares most cells the dearer ones.
 CREATE MACRO starts_with_digit(t) AS t >= '0' AND t < ':';
-CREATE MACRO present(t) AS CASE WHEN starts_with_digit(t) OR t NOT IN ({_NOTHING}) THEN t END;
+CREATE MACRO present(t) AS CASE WHEN starts_with_digit(t) OR t NOT IN ({_EMPTY_CELLS}) THEN t END;
 -- Some exports write ="007" to keep a spreadsheet from dropping the zeros.
 CREATE MACRO bare(t) AS if(t LIKE '="%"', t[3:-2], t);
 CREATE MACRO identifier(t, whole) AS CASE
     WHEN starts_with_digit(t) THEN if(whole, regexp_replace(t, '^([0-9]+)[.,]0+$', '\\1'), t)
-    WHEN bare(t) NOT IN ({_NOTHING}, 'nan', 'NaN', '') THEN bare(t) END;
+    WHEN bare(t) NOT IN ({_EMPTY_CELLS}, 'nan', 'NaN', '') THEN bare(t) END;
 CREATE MACRO finite(n) AS CASE WHEN isfinite(n) THEN n END;
 CREATE MACRO narrow(t) AS if(t < '−', t, translate(t, '−．０１２３４５６７８９', '-.0123456789'));
 CREATE MACRO number(t) AS finite(coalesce(

@@ -28,7 +28,7 @@ def check_attributes(given: Any) -> dict[str, Value | list[str] | None]:
     return attributes
 
 
-def fit(attributes: dict[str, Any]) -> list[str]:
+def drop_invalid(attributes: dict[str, Any]) -> list[str]:
     """Of a table's other columns, drop what cannot be an attribute. Return the names dropped."""
     dropped, room, places = [], limits.ATTRIBUTE_BYTES, limits.ATTRIBUTES
     for name, value in list(attributes.items()):

@@ -13,7 +13,7 @@ Roles = dict[str, int]
 
 SAMPLE_ROWS = 1_000
 # What databases, R, pandas and spreadsheets write for an empty cell.
-NOTHING = ("NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", "(null)", "-")
+EMPTY_CELLS = ("NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "None", "<NA>", "(null)", "-")
 FLAGS = dict.fromkeys(("true", "yes", "y", "t", "1", "x"), True)
 FLAGS |= dict.fromkeys(("false", "no", "n", "f", "0"), False)
 # The roles that tell a row's kind. A column of flags has the role of the kind that it flags.
@@ -23,7 +23,7 @@ TIME_ROLES = {"timestamp": "", "year": "", "month": "-", "day": "-"}
 TIME_ROLES |= {"clock": " ", "hour": " ", "minute": ":", "second": ":"}
 # What a flag or a quantity can turn a named kind into, as in a purchase of -2.
 _CORRECTED = {"purchase": "return", "view": "skip", "skip": "view"}
-FEW = 20  # the most values that a column of kinds is expected to have
+MOST_KINDS = 20  # the most values that a column of kinds is expected to have
 
 # These are matched against the words of a name.
 _AN_ID = re.compile(
@@ -58,7 +58,7 @@ class Columns:
         self, header: list[str] | None, sample: list[list[str]], given: Mapping[str, int | None]
     ) -> None:
         self.header = header
-        self.sample = [[cell for cell in cells if cell not in NOTHING] for cells in sample]
+        self.sample = [[cell for cell in cells if cell not in EMPTY_CELLS] for cells in sample]
         self.roles: Roles = {role: at for role, at in given.items() if at is not None}
         self._given = set(given)
         self._keys = [names.key(name) for name in header or [""] * len(sample)]
@@ -186,7 +186,7 @@ class Columns:
 
     def _known_share(self, at: int) -> float:
         cells = self.sample[at]
-        if not 0 < len(distinct := set(cells)) <= FEW:
+        if not 0 < len(distinct := set(cells)) <= MOST_KINDS:
             return 0
         return sum(cells.count(cell) for cell in distinct if names.known_kind(cell)) / len(cells)
 
@@ -195,7 +195,7 @@ class Columns:
         if not _A_KIND.search(words) or _AN_ID.search(words) or _A_TIME.search(words):
             return self._known_share(at) > 0.05
         of_items = words == "type" and "rating" in self.roles  # such as film or series
-        return 1 < len(cells) <= FEW and not of_items and not cells <= TYPES.keys()
+        return 1 < len(cells) <= MOST_KINDS and not of_items and not cells <= TYPES.keys()
 
     def _may_be_rating_by_name(self, at: int) -> bool:
         return bool(_A_RATING.search(self._words[at])) and self.holds(at, is_number)
@@ -227,7 +227,7 @@ def kind_of(cells: Mapping[str, str]) -> str | None:
 
 def mostly(test: Callable[[str], object], cells: list[str]) -> bool:
     """Whether a sample of a column passes the test, give or take a few bad rows."""
-    filled = [cell for cell in cells if cell not in NOTHING]
+    filled = [cell for cell in cells if cell not in EMPTY_CELLS]
     return sum(1 for cell in filled if test(cell)) > 0.7 * len(filled)
 
 

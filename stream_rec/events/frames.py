@@ -71,7 +71,7 @@ def item_events(frame: Any) -> Iterator[Event]:
             row["categories"] = filter(None, map(str.strip, names.split(CATEGORY_SEPARATOR)))
         extra = {name: column[at] for name, column in others.items() if not is_empty(column[at])}
         extra |= {name: cell.isoformat() for name, cell in extra.items() if isinstance(cell, date)}
-        attributes.fit(extra)
+        attributes.drop_invalid(extra)
         if extra and isinstance(own := row.get("attributes", {}), dict):
             row["attributes"] = extra | own
         yield Event(type="item", **row)

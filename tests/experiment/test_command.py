@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
 def short_study():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run, "SWEEP", (10, 400))
-        patch.setattr(run, "STUDIED", 1)
+        patch.setattr(run, "STUDIED_SPLITS", 1)
         yield
 
 

@@ -74,7 +74,7 @@ def test_a_neighbour_set_predicts_by_the_articles_formula(noise):
         neighbours.as_matrix(*neighbours.nearest(vectors, 40), 40).toarray()
         for vectors in (noise.matrix, noise.matrix.T.tocsr())
     )
-    expected = users @ deviations / (users @ rated + knn_gbdt.TINY)
+    expected = users @ deviations / (users @ rated + knn_gbdt.EPSILON)
     assert evidence["user cosine, K=40"].deviation == pytest.approx(expected, abs=1e-3)
     assert evidence["item cosine, K=40"].votes == pytest.approx((stars >= 4) @ items.T, abs=1e-3)
 

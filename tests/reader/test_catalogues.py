@@ -160,3 +160,11 @@ def test_catalogue_that_matches_no_item_is_noticed(tmp_path, capsys):
     assert "none of the events' items" in said and "every item ends in .0; --integer-ids" in said
     read_items(tmp_path / "items.csv", of=read_ratings(tmp_path / "log.csv", integer_ids=True))
     assert "1 of the 2 items" in capsys.readouterr().err
+
+
+def test_a_spreadsheets_total_is_no_item(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(
+        "item,title,price\ntea,Tea,4\ntotal,Total yoghurt,2\nTotal,,6\n"
+    )
+    assert read_items(tmp_path / "a.csv")["item"] == ["tea", "total"]
+    assert "1 row: is a spreadsheet's total" in capsys.readouterr().err
