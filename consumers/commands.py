@@ -1,9 +1,7 @@
 """`stream-rec consume`, `train`, `export` and `import`."""
 
-import gc
 import logging
 import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,14 +28,14 @@ def consume(
     partitions: Partitions = None,
 ) -> None:
     """Learn the topic's events, and keep the state in Redis. Start more to share the work."""
+    from stream_rec.runtime import warming
+
     from .learner import Learner
 
     _start_log()
     learner = Learner(Deployment.of(), chosen, partitions)
     _stop_on_signals(learner.stop)
-    gc.freeze()  # or every full collection walks numba's objects, and holds up the lists
-    gc.set_threshold(30_000)  # a batch of records would set off many collections
-    sys.setswitchinterval(0.0001)  # during a checkpoint, each kernel waits this long for the GIL
+    warming.tune_interpreter()
     learner.run(until_idle, skip_gap)
 
 

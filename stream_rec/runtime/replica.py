@@ -62,7 +62,8 @@ class Replica(Answers):
         self._pages: dict[ListRequest, tuple[object, Page]] = {}
         #: The feed no longer goes on from here. Lists stay as they are, until a new replica loads.
         self.is_stale = False
-        self.engine.erasures.is_needed, state = False, self.core.state
+        self.engine.erasures.is_needed = False
+        state = self.core.state
         skipped = {name for name, table in state.tables.items() if table.owner == "erasure"}
         position = items.restore(store, self._keeper, state, skipped).position
         self._cursor = position.feed if position else b""
@@ -141,7 +142,7 @@ class Replica(Answers):
 
     @contextmanager
     def _holding(self, rows: UserRows) -> Iterator[Query]:
-        """Requests run side by side, unless a user's rows need more room than they have."""
+        """Requests run side by side. They wait only while a user's rows are given more room."""
         user = users.present(*rows)
         if not user.tables:
             with self._lock.reading():
@@ -155,6 +156,7 @@ class Replica(Answers):
                     return
             with self._lock.writing():
                 self._restore(user, row)
+            with self._lock.reading():
                 yield self._query(row)
         finally:
             self._scratch.append(row)
@@ -178,11 +180,10 @@ class Replica(Answers):
 
     def _restore(self, user: LiveUser, row: int) -> None:
         self._items.make_room(user.item_rows)
-        for name, data in zip(self.meta.user_tables, user.tables, strict=True):
-            table = self.core.state.tables[name]
-            if data is None:
+        for at, table in self._read_tables:
+            if (data := user.tables[at]) is None:
                 table.clear(np.array([row]))
-            else:
+            elif not table.overwrite(row, data):
                 table.restore(np.array([row]), Packed.join([data]))
         events = np.frombuffer(user.events, EVENT).copy()
         events["user"] = row

@@ -1,5 +1,7 @@
-"""Loading the kernels before the first request or event needs them."""
+"""Getting a long-running process ready for its first request or event."""
 
+import gc
+import sys
 from itertools import product
 
 import msgspec
@@ -8,6 +10,13 @@ from stream_rec.recommender import Recommender
 from stream_rec.settings import Settings
 
 _loaded: set[bytes] = set()
+
+
+def tune_interpreter() -> None:
+    """For our own commands only: an application that embeds the library makes its own choices."""
+    gc.freeze()  # or every full collection walks numba's objects, and holds up the lists
+    gc.set_threshold(30_000)  # a batch of records would set off many collections
+    sys.setswitchinterval(0.0001)  # beside a busy thread, each kernel waits this long for the GIL
 
 
 def load_kernels(settings: Settings) -> None:

@@ -1,6 +1,5 @@
 """`stream-rec serve`: the HTTP API and the dashboard."""
 
-import gc
 import os
 import signal
 import socket
@@ -8,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,6 +19,7 @@ from stream_rec import settings
 from stream_rec.commands.options import with_settings
 from stream_rec.events import Event
 from stream_rec.serve.app import create_app
+from stream_rec.serve.backend import Backend
 from stream_rec.serve.guard import KEY_VARIABLE, Guard, is_loopback, read_key
 from stream_rec.storage.deployment import Deployment
 
@@ -85,16 +84,14 @@ def serve_model(
         tempfile.TemporaryDirectory(prefix="stream-rec-") as path,
         closing(Folder(Path(path), lambda: model)) as folder,
     ):
-        _run(listener, create_app(Local(folder, traffic), _key()))
+        _run(listener, _app(Local(folder, traffic)))
 
 
 def redis_app() -> Guard:
     """What each worker runs; any other ASGI server can too."""
     from stream_rec.serve.remote import Remote
 
-    import_module("stream_rec.runtime.follower")
-    gc.freeze()  # or every full collection walks numba's objects, and holds up the requests
-    return create_app(Remote(Deployment.of()), _key())
+    return _app(Remote(Deployment.of()))
 
 
 def configure(app: Guard | str, workers: int = 1) -> uvicorn.Config:
@@ -141,7 +138,7 @@ def _serve_folder(
             model.set_items(catalogue)
             model.flush()
             folder.save()
-        _run(listener, create_app(Local(folder), _key()))
+        _run(listener, _app(Local(folder)))
 
 
 def _fitting(model: "Recommender", chosen: dict[str, Any], source: Path) -> "Recommender":
@@ -150,6 +147,13 @@ def _fitting(model: "Recommender", chosen: dict[str, Any], source: Path) -> "Rec
             made = f"{source} was made with {name}={stored}, not {wanted}"
             raise ValueError(f"{made}. To change a setting, run `stream-rec rebuild`")
     return model
+
+
+def _app(backend: Backend) -> Guard:
+    from stream_rec.runtime import warming
+
+    warming.tune_interpreter()
+    return create_app(backend, _key())
 
 
 def _key() -> str | None:

@@ -11,6 +11,7 @@ from services import catch_up
 from stream_rec import Client, Recommender, cli
 from stream_rec.consumers import commands
 from stream_rec.replay.generate import Shape, generate
+from stream_rec.runtime import warming
 
 
 @pytest.fixture
@@ -18,6 +19,7 @@ def run(deployment, monkeypatch, capsys):
     """Runs a command in this process, and returns what it printed."""
     monkeypatch.setattr(commands, "_stop_on_signals", lambda _: None)
     monkeypatch.setattr(commands, "_start_log", lambda: None)
+    monkeypatch.setattr(warming, "tune_interpreter", lambda: None)
 
     def run(*arguments, on=deployment):
         for name, value in on.environment().items():
