@@ -63,8 +63,10 @@ class Meter:
         window.trending_hits += item in ranker.trending(query, Selection(TOP)).items
 
     def _is_liked(self, event: Event) -> bool:
-        if event.type != "rating":
+        """As a replay has it: a view counts only in a stream that has no ratings."""
+        settings = self._core.settings
+        if event.type != "rating" or settings.worth(event.kind) <= 0:
             return False
-        if event.rating is None:
-            return not self._core.engine.popularity.has_ratings
-        return event.rating >= self._core.settings.liked_from
+        if event.rating is not None:
+            return event.rating >= settings.liked_from
+        return event.kind not in (None, "view") or not self._core.engine.popularity.has_ratings

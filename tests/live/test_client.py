@@ -85,12 +85,14 @@ def test_live_recall_counts_liked_items_that_were_in_the_list(connect, start_lea
     client.set_items({"item": list(range(30))})
     for rating in (1, 5, 5, 5):
         client.learn_one("ann", client.recommend("ann")[0].item, rating)
+    for kind in ("view", "dislike", "skip", "purchase"):
+        client.learn_one("ann", client.recommend("ann")[0].item, kind=kind)
     client.recommend("ann")
     client.learn_one("ann", "unheard of", 5)
     client.recommend("ann")
     learner.stop()
     status = client.status()
-    assert (status.recall, status.windows[0].asked) == (0.75, 4)
+    assert (status.recall, status.windows[0].asked) == (0.8, 5)
     assert 0 < status.event_to_list_p50 <= status.event_to_list_p99
 
 
