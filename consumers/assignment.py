@@ -13,6 +13,7 @@ from stream_rec.runtime.loop import Batch
 from stream_rec.runtime.status import Window
 from stream_rec.runtime.trained import Trained
 from stream_rec.storage.kafka.broker import Broker
+from stream_rec.storage.kafka.producer import ITEM_SHARD
 from stream_rec.storage.redis import activity
 from stream_rec.storage.redis.checkpoints import Checkpoint
 from stream_rec.storage.redis.connection import Store
@@ -44,7 +45,7 @@ class Assignment:
         cleanup: ExitStack,
     ) -> None:
         """Fence out whoever had the partitions, and load them."""
-        self._store, training = store, Training(store, meta)
+        self._store = store
         topic, owner = broker.ensure_topic(meta.topic, meta.shards), uuid.uuid4().hex
         self._own = own = {p: Checkpoint(store, meta, p) for p in sorted(partitions)}
         for checkpoint in own.values():
@@ -52,7 +53,11 @@ class Assignment:
         exchange = Exchange(broker, meta)
         cleanup.callback(exchange.close)
         restored = saving.restore(store, meta, partitions, exchange, topic.id)
-        self._shard, heads = shard, _ = restored.shard, restored.heads
+        self._shard = shard = restored.shard
+        heads = restored.heads
+        if exchange.shared and ITEM_SHARD in own:
+            shard.take_over(owner)
+            self._check_in()  # so whoever claims the partition next also takes over later
         held = broker.held(meta.topic)
         if not held.keys() >= partitions:
             raise ConnectionError(f"the topic {meta.topic} has lost partitions")
@@ -63,6 +68,7 @@ class Assignment:
         self._log = TopicLog(broker, meta, shard, starts, seen)
         cleanup.callback(self._log.close)
 
+        training = Training(store, meta)
         self._trained = Trained(shard.core, training)
         self._live = LiveRows(shard, meta, own)
         self._committer = Committer(shard, meta, own, self._live, training, broker, membership)

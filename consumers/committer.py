@@ -55,7 +55,7 @@ class Committer:
         self._shard, self._meta, self._checkpoints, self._live = shard, meta, checkpoints, live
         self._training, self._broker, self._membership = training, broker, membership
         self._thread = ThreadPoolExecutor(1, "checkpoint")
-        self._running: Future[bool] | None = None  # whose result says whether it has committed
+        self._running: Future | None = None  # whose result is true if it has committed
         self._copier = Copier(shard, meta)
         self._receipts: list[Any] = []
         self._examples = 0  # that the trainer has been sent
@@ -126,16 +126,15 @@ class Committer:
         self._took = time.monotonic() - self._started
         return True
 
-    def _check_topic(self) -> bool:
+    def _check_topic(self) -> None:
         self._looked = time.monotonic()
         try:
             topic = self._broker.topic(self._meta.topic)
         except ConnectionError as error:
             log.warning("waiting for %s", error)
-            return False
+            return
         if not topic or {topic.id} != {each.topic_id for each in self._shard.positions.values()}:
             raise Fenced(f"the topic {self._meta.topic} was deleted")
-        return False
 
     def _is_due(self, quiet: float, behind: bool) -> bool:
         if self._copier.has_begun or self._live.feed_bytes > FEED_BYTES:

@@ -67,7 +67,7 @@ class Copier:
             version = checkpoints[ITEM_SHARD].version + 1
             last[ITEM_SHARD].append(items.change_log(self._item_rows, version))
             keeper.applied, keeper.next_step = dict(shard.applied), shard.exchange.offset
-            keeper.user_rows = self._state.users.count
+            keeper.user_rows, keeper.remover = self._state.users.count, shard.remover
             keeper.unlisted_kinds = shard.engine.unlisted_kinds()
         return {p: (_latest(self._passes, p), position) for p, position in positions.items()}
 

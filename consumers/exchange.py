@@ -5,7 +5,7 @@ order in which they are announced there. Removals free rows, so they take effect
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -24,7 +24,14 @@ class Names(msgspec.Struct, tag=True, array_like=True):
     items: bytes  # a JSON list of ids, whose integers may be too long for MessagePack
 
 
+class Takeover(msgspec.Struct, tag=True, array_like=True):
+    """From here on only this owner's removals count. A learner that it replaced may send more."""
+
+    owner: str  # of the item shard
+
+
 class Removals(msgspec.Struct, tag=True, array_like=True):
+    owner: str
     removal: bytes  # an `updates.Removal`, as JSON
 
 
@@ -39,7 +46,7 @@ class Steps(msgspec.Struct, tag=True, array_like=True):
     generation: int = 0  # of the item rows that the steps name
 
 
-Message = Names | Removals | Steps
+Message = Names | Takeover | Removals | Steps
 
 
 class Exchange:
@@ -68,7 +75,7 @@ class Exchange:
             bool(self._consumer) and (self._consumer.highwater(self._partition) or 0) > self.offset
         )
 
-    def announce(self, messages: list[Message]) -> None:
+    def announce(self, messages: Iterable[Message]) -> None:
         """Send these at once, after all that has been told."""
         for message in messages:
             self.tell(message)

@@ -93,7 +93,7 @@ class Learner:
         store, broker, before = self._store, self._broker, self._meta
         marker = Marker.read(broker)  # the topic's ratings are on the earlier state's scale
         chosen = ({"scale": marker.scale} if marker else {}) | from_environment() | self._chosen
-        model = Core(before.settings if before else Settings.of(**chosen))
+        core = Core(before.settings if before else Settings.of(**chosen))
         topic = broker.ensure_topic(self._deployment.topic, self._partitions)
         if not skip_gap:
             origin.require_whole_topic(store, broker, topic, self._marker)
@@ -101,7 +101,7 @@ class Learner:
             log.warning("Redis no longer holds the state: rebuilding it from the topic")
         origin.note_start(store, topic)
         shards = before.shards if before else topic.partitions
-        return metas.create(store, saving.new_meta(broker, model, shards))
+        return metas.create(store, saving.new_meta(broker, core, shards))
 
     def _serve(self, membership: Membership) -> None:
         partitions = membership.partitions

@@ -19,11 +19,11 @@ _SELECTION = Selection(lists.LENGTH)
 
 
 class Lists:
-    def __init__(self, model: Core, store: Store) -> None:
+    def __init__(self, core: Core, store: Store) -> None:
         self._store, self._keys = store, store.keys
-        self._engine, self._ranker = model.engine, model.ranker
-        self._users, self._items = model.engine.state.users, model.engine.state.items
-        self._seen = model.ranker.builder.seen
+        self._engine, self._ranker = core.engine, core.ranker
+        self._users, self._items = core.engine.state.users, core.engine.state.items
+        self._seen = core.ranker.builder.seen
 
     def is_listed(self, items: np.ndarray) -> np.ndarray:
         """False for a row that has no id, and for one that only an unrate or a skip has named."""

@@ -38,7 +38,7 @@ class LiveRows:
         if keeper := shard.positions.get(ITEM_SHARD):  # the last owner may have left these
             self._trims.append((0, feed.number(keeper.feed) + 1))
         self._written: object = None
-        self._generations = [0, 0]  # of the stored checkpoint, and of the one that began last
+        self._stored_generation = self._saving_generation = 0  # of the items' rows
         #: Of the feed's entries that no checkpoint holds yet.
         self.feed_bytes = 0
 
@@ -60,7 +60,7 @@ class LiveRows:
 
     def checkpoint_began(self) -> None:
         self._saving, self._tails, self.feed_bytes = self._tails, {}, 0
-        self._generations[1] = self._shard.engine.turnover.generation
+        self._saving_generation = self._shard.engine.turnover.generation
         if keeper := self._shard.positions.get(ITEM_SHARD):
             self._saved_feed = keeper.feed
 
@@ -70,7 +70,7 @@ class LiveRows:
             stale[home(user, self._meta.shards)].append((users.field(LIVE, user), DELETED))
         for partition, rows in stale.items():
             self._checkpoints[partition].publish((("live", *piece) for piece in pieces(rows)), {})
-        self._saving, self._generations[0] = {}, self._generations[1]
+        self._saving, self._stored_generation = {}, self._saving_generation
         if self._saved_feed:
             self._trims.append((time.monotonic() + FEED_SECONDS, feed.number(self._saved_feed) + 1))
 
@@ -100,8 +100,8 @@ class LiveRows:
         history, item_rows = self._shard.engine.history, self._state.items.count
         is_new = self._state.users.dirty[rows]  # since the checkpoint, so it holds no base
         brief = (history.sizes(rows) >= LONG_HISTORY) & ~is_new
-        brief &= self._generations[0] == self._shard.engine.turnover.generation  # nor after a sweep
-        brief &= bool(changes.events)
+        is_swept = self._stored_generation != self._shard.engine.turnover.generation
+        brief &= bool(changes.events) and not is_swept
         events = _events_of(rows[brief], changes.events)
         for at, user in enumerate(present):
             if brief[at]:

@@ -1,7 +1,6 @@
 """Reading a state's rows as plain bytes, whatever their format and layouts. Nothing is written."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
 
@@ -17,13 +16,13 @@ from stream_rec.storage.redis.connection import Store
 from stream_rec.storage.redis.meta import Meta
 
 from .exchange import Exchange
-from .whole import Bookmark
+from .whole import Bookmark, checkpoints_of
 
 
 class Outdated:
     def __init__(self, store: Store, meta: Meta) -> None:
         self._store, self._meta = store, meta
-        self._checkpoints = list(self._find_checkpoints())
+        self._checkpoints = list(checkpoints_of(store, meta).values())
         self._heads = self._read_heads()
 
     def has_learners(self) -> bool:
@@ -36,7 +35,7 @@ class Outdated:
         """Whether the stored lists reflect the checkpoints."""
         return all(head.position.offset <= head.listed for head in self._heads if head.position)
 
-    def progress(self) -> Bookmark:
+    def bookmark(self) -> Bookmark:
         positions = {p: head.position or Position("", 0) for p, head in enumerate(self._heads)}
         copies = msgspec.convert(msgspec.to_builtins(positions), dict[int, Position])
         return Bookmark(self._meta.shards, self._meta.lineage, copies, copies[ITEM_SHARD].applied)
@@ -62,13 +61,6 @@ class Outdated:
             for name, table in packed.items()
             for part, array in table._asdict().items()
         }
-
-    def _find_checkpoints(self) -> Iterator[Checkpoint]:
-        for partition in count():
-            checkpoint = Checkpoint(self._store, self._meta, partition)
-            if partition >= self._meta.shards and not checkpoint.head().position:
-                return
-            yield checkpoint
 
     def _read_heads(self) -> list[Head]:
         return [checkpoint.head() for checkpoint in self._checkpoints]

@@ -38,6 +38,8 @@ GROWTH = 1.25  # an older item's list is due when its count has grown by this fa
 TREND_SECONDS = 1.0  # by which trending may lag when there is no spare time
 USER, ITEM = b"user:", b"item:"
 
+Ids = Iterable[Id]
+
 
 class Mark(NamedTuple):
     """How far learning had come in a round."""
@@ -97,13 +99,15 @@ class Publisher:
         self.request([*acted, *returned])
         self._active.extend(acted)
         self._request_items([each["step"] for each in changes.updates if type(each) is np.ndarray])
+        removed = [id for each in changes.updates if type(each) is Removal for id in each.items]
+        self._remove(removed)
         items = self._note_catalogue(changes)
         self._round, self._noted = self._round + 1, progress
         self._marks.append(Mark(self._round, *progress))
         erasures = (lists.erase(self._store.keys, user) for user in changes.erased)
         self._store.batch(chain(*erasures, () if events is None else self._lists.marks(events)))
-        if acted or items or changes.erased:
-            self._report([*acted, *(~item for item in items)], changes.erased)
+        if acted or items or changes.erased or removed:
+            self._report([*acted, *(~item for item in items)], changes.erased, removed)
 
     def work(self, busy: bool, may_spare: bool) -> float:
         """Write a few lists, and return the seconds until the next may be written."""
@@ -139,7 +143,7 @@ class Publisher:
             if names := checkpoint.take_redo():
                 self.redo(_named(names, USER), _named(names, ITEM))
 
-    def redo(self, users: Iterable[Id], items: Iterable[Id]) -> None:
+    def redo(self, users: Ids, items: Ids) -> None:
         """Publish these again, whatever Redis has of them."""
         for user in users:
             if (row := self._state.users.find(user)) == UNKNOWN:
@@ -154,7 +158,6 @@ class Publisher:
 
     def _note_catalogue(self, changes: Changes) -> list[int]:
         """A change of attributes alone, such as a price, leaves the stored lists as they are."""
-        self._remove([id for each in changes.updates if type(each) is Removal for id in each.items])
         if self._generation != self._turnover.generation and self._keeps_items:
             self._generation = self._turnover.generation
             self._lists.repair_hidden()
@@ -186,7 +189,7 @@ class Publisher:
         self._soon.update(dict.fromkeys((~met[~changed]).tolist()))
         self._met.update(met.tolist())
 
-    def _publish_catalogue(self, ids: Iterable[Id]) -> list[int]:
+    def _publish_catalogue(self, ids: Ids) -> list[int]:
         """Returns the rows of the items that it has written."""
         if items := self._listed(set(map(self._state.items.find, ids)) - {UNKNOWN}):
             self.refresh()
@@ -230,7 +233,7 @@ class Publisher:
         commands = [*map(self._lists.top, users), *map(self._lists.similar, items)]
         self._store.batch(chain(self._lists.repair_seen(users, dirty), *commands))
 
-    def _report(self, written: list[int], erased: Iterable[Id] = ()) -> None:
+    def _report(self, written: list[int], erased: Ids = (), removed: Ids = ()) -> None:
         oldest, done = next(iter(self._pending.values()), self._round + 1), None
         while self._marks and self._marks[0].round < oldest:
             done = self._marks.popleft()
@@ -238,17 +241,17 @@ class Publisher:
             for partition, checkpoint in self._checkpoints.items():
                 checkpoint.report(_listed_until(done, partition) if done else {})
         except Fenced:
-            self._ask_redo(written, erased)
+            self._ask_redo(written, erased, removed)
             raise
         self.has_caught_up |= bool(done)
 
-    def _ask_redo(self, written: list[int], erased: Iterable[Id]) -> None:
+    def _ask_redo(self, written: list[int], erased: Ids, removed: Ids) -> None:
         """A cluster cannot fence the readers' keys, so the new owner is told what we wrote."""
         users = [*erased, *(self._state.users.values[entry] for entry in written if entry >= 0)]
         for user in set(users) - {None}:
             self._checkpoints[home(user, self._shards)].ask_redo([USER + str(user).encode()])
         rows = self._listed(~entry for entry in written if entry < 0)
-        items = [self._state.items.values[row] for row in rows]
+        items = [*removed, *(self._state.items.values[row] for row in rows)]
         if items and self._keeps_items:
             self._checkpoints[ITEM_SHARD].ask_redo([ITEM + str(item).encode() for item in items])
 

@@ -44,8 +44,8 @@ class Repairer:
                 self._settle({partition: head.listed})
             elif head.nodes != self._nodes:
                 log.warning("publishing partition %d again from offset %d", partition, head.settled)
-                doubtful = range(head.settled, starts[partition])
-                records = (record.value for record in broker.records(partition, doubtful))
+                dirty = range(head.settled, starts[partition])
+                records = (record.value for record in broker.records(partition, dirty))
                 self._publisher.redo(*_named(records, partition, meta))
 
     def tend(self) -> None:

@@ -73,6 +73,7 @@ def restore(
     of_items = positions.get(ITEM_SHARD) or items.restore(store, keeper, state).position or start
     items_listed = keeper.has_listed_items(of_items.applied)
     shard = Shard(core, positions, dict(of_items.applied), exchange)
+    shard.remover = of_items.remover
     shard.changes.users = dict.fromkeys(ahead)  # the last owner's live rows are written again
     state.track_changes()
     core.engine.turnover.catch_up(np.arange(state.users.count))

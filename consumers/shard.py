@@ -28,9 +28,9 @@ from stream_rec.runtime.loop import Batch
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.storage.kafka.broker import Offsets
 from stream_rec.storage.kafka.producer import ITEM_SHARD
-from stream_rec.storage.redis.checkpoints import Position
+from stream_rec.storage.redis.checkpoints import Fenced, Position
 
-from .exchange import NAMES, RECORD_BYTES, Exchange, Message, Names, Removals, Steps
+from .exchange import NAMES, RECORD_BYTES, Exchange, Message, Names, Removals, Steps, Takeover
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Shard:
         self.positions, self.applied, self.exchange = positions, applied, exchange
         self.changes = Changes()
         self.erased: list[Id] = []  # since the last checkpoint
+        self.remover = ""  # the owner whose removals count, by the steps topic
+        self._owner = ""  # this learner's name, if it has taken over the item shard
         self._awaited: list[Message] = []  # announced, and not yet read back
 
     def progress(self) -> tuple[Offsets, Offsets]:
@@ -61,9 +63,15 @@ class Shard:
         changes, self.changes = self.changes, Changes()
         return changes
 
+    def take_over(self, owner: str) -> None:
+        """For one of several learners, which has claimed the item shard."""
+        self._owner = owner
+        self._agree([Takeover(owner)])
+
     def learn(self, batch: Batch, backlog: int | None) -> None:
         partition, events, offsets, end, _ = batch
-        self.core.is_alone, edits = not self.exchange.shared, self.engine.turnover.edits
+        self.core.is_alone = not self.exchange.shared
+        edits = self.engine.turnover.edits
         for part in [slice(0, len(events))] if self.core.is_alone else _removals_first(events):
             stop = offsets[part.stop] if part.stop < len(events) else end
             self._learn(partition, events[part], offsets[part], stop, backlog)
@@ -86,9 +94,12 @@ class Shard:
         for message in self.exchange.receive(wait):
             if isinstance(message, Names):
                 self._follow(NewItems(msgspec.json.decode(message.items)))
+            elif isinstance(message, Takeover):
+                self.remover = message.owner
             elif isinstance(message, Removals):
-                self._teach_heard(heard)
-                self._follow(msgspec.json.decode(message.removal, type=Removal))
+                if message.owner == self.remover:
+                    self._teach_heard(heard)
+                    self._follow(msgspec.json.decode(message.removal, type=Removal))
             elif message.start <= self.applied.get(message.partition, 0) < message.end:
                 # Anything else is a repeat, or follows a lost record and will be told again.
                 self._hear(message, heard)
@@ -137,15 +148,17 @@ class Shard:
 
     def _remove_everywhere(self, removals: Iterable[Removal]) -> None:
         parts = (Removal(some, one.expired) for one in removals for some in _records_of(one.items))
-        self._agree([Removals(msgspec.json.encode(part)) for part in parts])
+        if messages := [Removals(self._owner, msgspec.json.encode(part)) for part in parts]:
+            self._agree(messages)
+            if self.remover != self._owner:
+                raise Fenced(f"another learner has taken partition {ITEM_SHARD}")
 
-    def _agree(self, messages: list[Message]) -> None:
+    def _agree(self, messages: Sequence[Message]) -> None:
         """These take effect here as they do everywhere: when they are read back from the topic."""
-        if messages:
-            self.exchange.announce(messages)
-            self._awaited = messages
-            while self._awaited:
-                self.listen(wait=True)
+        self.exchange.announce(messages)
+        self._awaited = list(messages)
+        while self._awaited:
+            self.listen(wait=True)
 
     def _has_row(self, item: Id) -> bool:
         return self.state.items.find(item) != UNKNOWN

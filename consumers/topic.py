@@ -46,11 +46,8 @@ class TopicLog:
 
     def read(self, seconds: float) -> list[Batch]:
         """Other learners' steps go first, so that a learner which falls behind slows down."""
-        exchange, before, consumer = (
-            self._shard.exchange,
-            self._shard.exchange.offset,
-            self._consumer,
-        )
+        exchange, consumer = self._shard.exchange, self._consumer
+        before = exchange.offset
         self._shard.listen(wait=exchange.is_behind)
         if exchange.offset != before:
             self._active_at, seconds = time.monotonic(), 0

@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 def exported(deployment: Deployment) -> Recommender:
     """Every partition's checkpoint as one model. Learners may go on running."""
     with closing(Store(deployment, WORKER_TIMEOUT)) as store, closing(Broker(deployment)) as broker:
-        core, progress = upgrade.read(store, broker, metas.require(store))
+        core, bookmark = upgrade.read(store, broker, metas.require(store))
     core.extras = {
-        "offsets": {str(p): position.offset for p, position in sorted(progress.positions.items())},
-        "progress": msgspec.to_builtins(progress, str_keys=True),
+        "offsets": {str(p): position.offset for p, position in sorted(bookmark.positions.items())},
+        "progress": msgspec.to_builtins(bookmark, str_keys=True),
     }
     return Recommender.of(core)
 
@@ -45,15 +45,15 @@ def import_file(deployment: Deployment, path: Path, partitions: int | None = Non
                 f"Redis already holds a state under {deployment.prefix!r}: import into an empty "
                 "STREAM_REC_PREFIX"
             )
-        progress = _progress(broker, core, partitions)
-        with whole.drafted(store, broker, core, progress) as meta:
-            origin.note_import(store, broker, meta, progress.applied)
+        bookmark = _bookmark(broker, core, partitions)
+        with whole.drafted(store, broker, core, bookmark) as meta:
+            origin.note_import(store, broker, meta, bookmark.applied)
             if metas.create(store, meta).stamp != meta.stamp:
                 raise ValueError("a learner began a state under this prefix during the import")
     return core
 
 
-def _progress(broker: Broker, core: Core, partitions: int | None) -> Bookmark:
+def _bookmark(broker: Broker, core: Core, partitions: int | None) -> Bookmark:
     """The file's offsets if they are this topic's, and otherwise the topic's start."""
     name, saved = broker.deployment.topic, core.extras.get("progress")
     old = msgspec.convert(saved, Bookmark, str_keys=True) if saved else None

@@ -38,9 +38,9 @@ def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Bookmark]:
     """The state as this release holds it in memory, whichever release has written it."""
     if is_current(meta):
         return whole.read(store, broker, meta)
-    core, progress = _relearned(broker, meta, Outdated(store, meta), {})
-    _note_erasures(broker, meta, core, progress)
-    return core, progress
+    core, bookmark = _relearned(broker, meta, Outdated(store, meta), {})
+    _note_erasures(broker, meta, core, bookmark)
+    return core, bookmark
 
 
 def opened_if_outdated(store: Store, broker: Broker, meta: Meta) -> Recommender | None:
@@ -81,9 +81,9 @@ def _is_current(encoded: bytes) -> bool:
 def _replace(
     store: Store, broker: Broker, meta: Meta, old: Outdated, chosen: Mapping[str, Any], listed: bool
 ) -> Meta:
-    core, progress = _relearned(broker, meta, old, chosen)
-    _note_erasures(broker, meta, core, progress)
-    with whole.drafted(store, broker, core, progress, listed) as new:
+    core, bookmark = _relearned(broker, meta, old, chosen)
+    _note_erasures(broker, meta, core, bookmark)
+    with whole.drafted(store, broker, core, bookmark, listed) as new:
         if old.has_changed() or not metas.replace(store, meta, new):
             raise ConnectionError("another process has changed the state meanwhile")
     return new
@@ -95,20 +95,20 @@ def _relearned(
     """The items are learned from the histories, so they reflect just what the users do."""
     if old.has_learners():
         raise ConnectionError("stop the earlier release's learners, and start `stream-rec consume`")
-    progress = old.progress()
-    if meta.format > 1 and not progress.is_settled:  # such as an erasure, or an item's removal
+    bookmark = old.bookmark()
+    if meta.format > 1 and not bookmark.is_settled:  # such as an erasure, or an item's removal
         raise ValueError(
             "events are on their way between learners: run `stream-rec consume --until-idle`, "
             "with the release and the models that wrote the state"
         )
-    progress.applied = {p: position.offset for p, position in progress.positions.items()}
-    return rebuild.restore(meta.header(), old.arrays(broker), chosen=chosen), progress
+    bookmark.applied = {p: position.offset for p, position in bookmark.positions.items()}
+    return rebuild.restore(meta.header(), old.arrays(broker), chosen=chosen), bookmark
 
 
-def _note_erasures(broker: Broker, meta: Meta, core: Core, progress: Bookmark) -> None:
+def _note_erasures(broker: Broker, meta: Meta, core: Core, bookmark: Bookmark) -> None:
     """Format 1 kept no record of erasures, but its topic did."""
     for partition, held in broker.held(meta.topic).items() if meta.format == 1 else ():
-        learned = range(min(progress.applied.get(partition, 0), held.stop))
+        learned = range(min(bookmark.applied.get(partition, 0), held.stop))
         for record in broker.records(partition, learned):
             if b"forget" in (record.value or b""):
                 with suppress(ValueError):

@@ -81,14 +81,14 @@ def read(store: Store, broker: Broker, meta: Meta) -> tuple[Core, Bookmark]:
 
 @contextmanager
 def drafted(
-    store: Store, broker: Broker, core: Core, progress: Bookmark, listed: bool = False
+    store: Store, broker: Broker, core: Core, bookmark: Bookmark, listed: bool = False
 ) -> Iterator[Meta]:
     """Write a state that counts once the caller stores its meta. Stored lists are written too,
     unless they are `listed` already."""
-    meta = saving.new_meta(broker, core, progress.shards, progress.lineage)
+    meta = saving.new_meta(broker, core, bookmark.shards, bookmark.lineage)
     store.call("SADD", store.keys.drafts, meta.stamp, UNTIDY)
     try:
-        _write(store, broker, meta, core, progress, listed)
+        _write(store, broker, meta, core, bookmark, listed)
         yield meta
     except Exception:
         _delete_states(store, meta.stamp)
@@ -119,13 +119,13 @@ def _delete_states(store: Store, stamp: str = "") -> None:
 
 
 def _write(
-    store: Store, broker: Broker, meta: Meta, core: Core, progress: Bookmark, listed: bool
+    store: Store, broker: Broker, meta: Meta, core: Core, bookmark: Bookmark, listed: bool
 ) -> None:
     state, clock = core.state, clock_after(core.engine, core.redated)
-    own = {partition: Checkpoint(store, meta, partition) for partition in progress.positions}
+    own = {partition: Checkpoint(store, meta, partition) for partition in bookmark.positions}
     for partition, checkpoint in own.items():
         checkpoint.claim(uuid.uuid4().hex)
-        position = progress.positions[partition]
+        position = bookmark.positions[partition]
         position.feed, position.ahead = b"", position.ahead | clock.ahead
         position.redated = clock.redated or position.redated
     state.track_changes()
@@ -133,7 +133,7 @@ def _write(
         table.mark(np.arange(state.count(table.owner)))
     with closing(Exchange(broker, meta)) as exchange:
         exchange.offset = meta.first_step
-        shard = Shard(core, progress.positions, progress.applied, exchange)
+        shard = Shard(core, bookmark.positions, bookmark.applied, exchange)
         commit(shard, meta, own)
     training = Training(store, meta)
     training.add_examples([example.tobytes() for example in core.examples.latest()], WINDOW)

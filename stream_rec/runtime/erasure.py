@@ -29,11 +29,8 @@ def erase(engine: Engine, examples: Examples, forget: Event, offset: int) -> Non
     users, until = engine.state.users, math.inf if forget.timestamp is None else forget.timestamp
     if (row := users.find(forget.user)) == UNKNOWN:
         return
-    id, events, touches = (
-        users.values[row],
-        engine.history.events([row]),
-        engine.ledger.touches(row),
-    )
+    id = users.values[row]
+    events, touches = engine.history.events([row]), engine.ledger.touches(row)
     later_events = events[events["time"] > until]
     later_touches = [touch for touch in touches if touch.timestamp > until]
     kept = len(later_events) + len(later_touches)

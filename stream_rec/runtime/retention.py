@@ -13,6 +13,7 @@ from stream_rec.events.checks import Id
 from stream_rec.models.engine import Engine
 from stream_rec.models.updates import Change, Idle, Removal
 from stream_rec.ranking.examples import Examples
+from stream_rec.runtime.erasure import latest_time
 
 DAY, PERIOD = 86_400.0, 3_600.0  # seconds
 PERIODS_IN_SPAN = 100  # at least, in `forget_after`
@@ -61,8 +62,7 @@ class Retention:
         for row in np.flatnonzero(np.maximum(logged, active[: users.count]) < before).tolist():
             if users.values[row] is None:
                 continue
-            times = [touch.timestamp for touch in engine.ledger.touches(row)]
-            active[row] = max([engine.history.cells[row]["time"].max(initial=0), *times])
+            active[row] = latest_time(engine, users.values[row])
             engine.turnover.users.mark(row)
             if active[row] < before:
                 idle.append(row)

@@ -1,15 +1,19 @@
 """Items and users come and go in learners, replicas and Redis alike."""
 
+import threading
 import time
 from types import SimpleNamespace
 
 import pytest
-from services import eventually
+from services import PATIENCE, eventually
 from streams import LIVE, NOW, crowd, ids, passing_items
 
 from stream_rec import Recommender
-from stream_rec.consumers import saving
+from stream_rec.consumers import learner, saving
+from stream_rec.consumers.learner import Learner
+from stream_rec.consumers.lists import Lists
 from stream_rec.consumers.publisher import Publisher
+from stream_rec.consumers.shard import Shard
 from stream_rec.events import Event
 from stream_rec.ranking import ranker
 from stream_rec.state import turnover
@@ -65,6 +69,39 @@ def test_rows_are_freed_alike_everywhere(
     eventually(lambda: members(store, "ZRANGE", store.keys.trending, 0, -1) == shown)
     assert store.call("HLEN", store.keys.items) < 150
     assert len(list(store.suffixes(store.keys.similar("")))) < 150
+
+
+@pytest.mark.parametrize(
+    ("partitions", "pauses_in"), [(2, (Shard, "_remove_everywhere")), (1, (Lists, "remove"))]
+)
+def test_a_replaced_learners_late_removal_spares_the_item_that_came_back(
+    connect, start_learner, store, monkeypatch, partitions, pauses_in
+):
+    paused, may_go_on, step = threading.Event(), threading.Event(), getattr(*pauses_in)
+
+    def pausing(self, removals):
+        if "tea" in repr(removals) and not paused.is_set():
+            paused.set()
+            may_go_on.wait(PATIENCE)
+        step(self, removals)
+
+    monkeypatch.setattr(*pauses_in, pausing)
+    monkeypatch.setattr(Learner, "_still_holds", lambda *_: True)
+    client, old = connect(), start_learner(partitions=partitions)
+    assert client.wait(client.apply([Event("ann", "tea")]))
+    client.remove_item("tea")
+    assert paused.wait(PATIENCE)
+    given = SimpleNamespace(partitions=frozenset(range(partitions)), check=lambda: None)
+    given.commit = given.close = lambda *_: None  # as if the group had given up on the old one
+    monkeypatch.setattr(learner, "Membership", lambda _: given)
+    start_learner()
+    assert client.wait(client.apply([Event(item="tea", type="item", title="Tea")]))
+    may_go_on.set()
+    old.stop()
+    assert client.wait(client.apply([Event("bo", "mug")]))
+    assert client.items(["tea"])[0].title == "Tea"
+    eventually(lambda: store.call("HEXISTS", store.keys.items, "tea"))
+    assert not store.call("SISMEMBER", store.keys.hidden, "tea")
 
 
 @pytest.mark.parametrize("partitions", [1, 3])

@@ -48,6 +48,7 @@ class Position(msgspec.Struct):
     # The item shard also holds the items' tables, which reflect this much:
     applied: dict[int, int] = {}  # of each partition
     next_step: int = 0  # of the steps topic
+    remover: str = ""  # the owner whose removals count at that place
     unlisted_kinds: list[str] = []  # for the status
     feed: bytes = b""  # of the feed, as a cursor
 
