@@ -104,14 +104,14 @@ class KNN(Batch):
 
 
 class EASE(Batch):
-    """Steck (2019), solved on the smaller side of the matrix. λ grows with the users."""
+    """Steck (2019), solved on the side that makes lists cheaper. λ grows with the users."""
 
     name = "EASE"
 
     def fit(self, matrix):
         users, items = matrix.shape
         ridge, dense = np.float32(500 + users / 3), matrix.toarray()
-        if items <= users:
+        if items <= 2 * users:
             inverse = inv(dense.T @ dense + ridge * np.eye(items, dtype=np.float32))
             weights = np.ascontiguousarray(-inverse / inverse.diagonal())
             self.score = lambda items: (self.row(items) @ weights)[0]

@@ -10,13 +10,14 @@ import msgspec
 
 import stream_rec
 from stream_rec.events import checks
-from stream_rec.events.checks import InvalidField, Scale
+from stream_rec.events.checks import InvalidField
 from stream_rec.settings import Settings, from_environment, parse
 from stream_rec.text import day
 
 from .baselines import PopularityLists, RiverBiasedMF, ShopRules
 from .protocol import ReplayRun
-from .reader import RatingsFile, read_items, read_ratings
+from .reader import RatingsFile, read_items
+from .reader.options import Reading
 from .results import Result, summarise
 from .rules import ScoringRules
 from .streams import PendingItems, RatingsFrame, Stream, moments
@@ -49,7 +50,7 @@ def replay(
     """
     _check_options(n, every, limit)
     chosen = _chosen(model, settings)
-    stream = _open(source, chosen.get("scale"))
+    stream = _open(source, chosen)
     agreed = Settings.of(**{"scale": stream.scale} | chosen)
     total = min(stream.count, limit or stream.count)
     _check_stream(stream, river)
@@ -106,10 +107,12 @@ def _chosen(model: Any, settings: dict[str, Any]) -> dict[str, Any]:
     return msgspec.structs.asdict(own)
 
 
-def _open(source: Any, scale: Scale | None) -> Stream:
+def _open(source: Any, chosen: dict[str, Any]) -> Stream:
     if isinstance(source, RatingsFile | RatingsFrame):
         return source
-    return read_ratings(source, scale=scale) if _is_path(source) else RatingsFrame(source, scale)
+    if _is_path(source):
+        return Reading().ratings(source, chosen)
+    return RatingsFrame(source, chosen.get("scale"))
 
 
 def _models(

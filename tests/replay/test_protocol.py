@@ -173,6 +173,12 @@ def test_an_item_is_scored_again_only_if_a_list_may_hold_it(exclude_seen, first,
     assert result.short_lists == 0
 
 
+@pytest.mark.parametrize(("kinds", "read"), [({}, "purchase"), ({"buy": 5}, "buy")])
+def test_a_files_kind_keeps_its_spelling_if_the_setting_lists_it(tmp_path, kinds, read):
+    (tmp_path / "a.csv").write_text("user,item,kind\nann,tea,buy\nbo,tea,buy\n")
+    assert replay(tmp_path / "a.csv", Fixed(), kinds=kinds).kinds == {read: 2}
+
+
 def test_the_shops_baselines_each_find_their_signal():
     rows = []
     for visit in range(600):  # a pair of items, and then the user's staple
