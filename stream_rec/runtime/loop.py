@@ -1,7 +1,7 @@
 """The learning loop. `serve --data` and `consume` differ only in their log and their store."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_rec.events import Event
@@ -16,6 +16,7 @@ LONGEST_WAIT = 0.25  # seconds for one read of the log
 # An example costs as much as fifty events, so they are rationed.
 EXAMPLES_A_SECOND = 100
 EXAMPLES_AT_ONCE, EXAMPLES_IN_BULK = 20, 10_000
+TURN = 32  # events between two looks at that ration
 BULK = 50_000  # events waiting that are a bulk load, not a hiccup; so is a backlog at the start
 YOUNG = 50_000  # events, until which a blender is short of examples
 HASTE = 4  # a backlog counts as so many times longer, and only its end gives examples
@@ -74,9 +75,10 @@ def run(core: Core, log: Log, store: StateStore, goes_on: Callable[[bool], bool]
         for batch in batches:
             if batch.arrivals and not behind:
                 meter.check(batch.events)
-            logged = core.examples.count
-            store.learn(batch, HASTE * log.backlog if budget.left() > 0 else None)
-            budget.spend(core.examples.count - logged)
+            for part in _turns(batch, live) if budget is live else [batch]:
+                logged = core.examples.count
+                store.learn(part, HASTE * log.backlog if budget.left() > 0 else None)
+                budget.spend(core.examples.count - logged)
             active_at = time.monotonic()
         store.publish()
         for batch in batches:
@@ -85,3 +87,14 @@ def run(core: Core, log: Log, store: StateStore, goes_on: Callable[[bool], bool]
         wait = store.tend(time.monotonic() - active_at - QUIET_SECONDS, behind)
     meter.flush(unfinished=True)
     store.finish()
+
+
+def _turns(batch: Batch, budget: Budget) -> Iterator[Batch]:
+    """Short parts while the budget lasts, and then the rest. Otherwise a long batch, as comes
+    after any pause, would give hundreds of examples and cause the next pause."""
+    partition, events, offsets, end, _ = batch
+    at = 0
+    while at + TURN < len(events) and budget.left() > 0:
+        part = slice(at, at := at + TURN)
+        yield Batch(partition, events[part], offsets[part], offsets[at])
+    yield Batch(partition, events[at:], offsets[at:], end)

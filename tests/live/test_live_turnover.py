@@ -86,6 +86,7 @@ def test_a_replaced_learners_late_removal_spares_the_item_that_came_back(
         step(self, removals)
 
     monkeypatch.setattr(*pauses_in, pausing)
+    monkeypatch.setattr(Publisher, "refresh", lambda *_: None)  # which would mend it in the end
     monkeypatch.setattr(Learner, "_still_holds", lambda *_: True)
     client, old = connect(), start_learner(partitions=partitions)
     assert client.wait(client.apply([Event("ann", "tea")]))
