@@ -34,6 +34,8 @@ LONGEST_SECONDS = 30.0
 TIME_SHARE = 0.05  # that checkpoints may take while events keep coming
 QUIET_SECONDS = 0.1  # without a record, after which a checkpoint is due at once
 COPYING_SECONDS = 0.003  # between two reads of the log
+REST_SECONDS = 0.004  # after each piece while events keep coming, so that Redis serves them first
+RESTING_SECONDS = 10.0  # after which a checkpoint no longer rests
 POLL_SECONDS = 0.02  # between looks at a checkpoint that is due or under way
 FEED_BYTES = 128 * 2**20  # after so much in the feed, a checkpoint is due whatever the time
 TOPIC_SECONDS = 5.0  # between looks at the topic while there is nothing to commit
@@ -61,7 +63,7 @@ class Committer:
         self._examples = 0  # that the trainer has been sent
         self._committed: object = None
         self._started = self._looked = time.monotonic()
-        self._took = 0.0
+        self._took, self._may_rest = 0.0, False
 
     def send(self, outbox: list[tuple]) -> None:
         """Start sending records that the next checkpoint depends on, and empty the outbox."""
@@ -79,6 +81,7 @@ class Committer:
         Returns the seconds until there is more to do.
         """
         if self.is_busy:
+            self._may_rest = quiet < 0 and not behind
             return POLL_SECONDS
         self.wait()
         if self._progress() == self._committed and not self._shard.erased:
@@ -104,11 +107,12 @@ class Committer:
         self._running = self._thread.submit(self._commit, receipts, changes, examples)
 
     def wait(self) -> None:
-        running, self._running = self._running, None
+        running, self._running, self._may_rest = self._running, None, False
         if running and running.result():
             self._live.checkpoint_stored()
 
     def close(self) -> None:
+        self._may_rest = False
         self._thread.shutdown()
 
     def _commit(
@@ -120,11 +124,15 @@ class Committer:
         self._broker.confirm(receipts)
         self._check_topic()
         for partition, (rows, position) in changes.items():
-            self._checkpoints[partition].save(rows, position)
+            self._checkpoints[partition].save(rows, position, self._rest)
         self._training.add_examples([example.tobytes() for example in examples], WINDOW)
         self._membership.commit({p: position.offset for p, (_, position) in changes.items()})
         self._took = time.monotonic() - self._started
         return True
+
+    def _rest(self) -> None:
+        if self._may_rest and time.monotonic() < self._started + RESTING_SECONDS:
+            time.sleep(REST_SECONDS)
 
     def _check_topic(self) -> None:
         self._looked = time.monotonic()

@@ -24,7 +24,7 @@ from stream_rec.storage.redis.users import STORED, StoredUser
 from .shard import Shard
 
 SLICE = 200  # rows
-EARLY_PASSES = 3  # at most
+EARLY_PASSES = 4  # at most
 
 Pass = defaultdict[int, list[Rows]]  # by partition: slices, which are encoded as they are read
 
@@ -41,8 +41,11 @@ class Copier:
         return bool(self._passes)
 
     def copy_for(self, seconds: float) -> bool:
-        """True once it is time to `finish`."""
-        deadline = time.monotonic() + seconds
+        """True once it is time to `finish`.
+
+        Each further pass may take twice as long at a time, in case rows change faster than this.
+        """
+        deadline = time.monotonic() + seconds * 2 ** max(len(self._passes) - 1, 0)
 
         def completes_pass() -> bool:
             return all(time.monotonic() < deadline for _ in self._slices)

@@ -80,18 +80,21 @@ def test_rows_that_change_while_they_are_copied_are_stored_as_they_end(
         passes.append(len(self._passes))
         return finish(self, checkpoints)
 
+    def is_held(self):  # so that there is one checkpoint, which begins after the first events
+        return passes or not self._shard.positions[0].offset
+
     monkeypatch.setattr(copier.Copier, "finish", counting)
     monkeypatch.setattr(copier, "SLICE", 20)
     for name in ("BUSY_SECONDS", "LONGEST_SECONDS", "COPYING_SECONDS"):  # a slice after each read
         monkeypatch.setattr(committer, name, 0)
-    monkeypatch.setattr(committer.Committer, "_is_held", lambda _: len(passes) > 1)
+    monkeypatch.setattr(committer.Committer, "_is_held", is_held)
     monkeypatch.setattr(topic, "BATCH", 5)
     client.apply(events)
     learner = start_learner()
-    eventually(lambda: len(passes) == 2)
+    eventually(lambda: passes)
     monkeypatch.setattr(committer.Committer, "start", lambda _: None)  # a last one would mend it
     learner.stop()
-    assert passes == [copier.EARLY_PASSES] * 2
+    assert passes == [copier.EARLY_PASSES] and client.status().events > 100
     streams.assert_identical(deployment, events[: client.status().events])
 
 

@@ -5,7 +5,7 @@ pieces, one small write commits them with the position, and then they are folded
 Before that write the staged rows do not count; after it, anyone can finish the folding.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from itertools import chain
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ DELETED = b""
 
 Rows = Iterable[tuple[bytes, bytes]]  # fields, each once, and their values
 Page = dict[bytes, bytes]
+Rest = Callable[[], None]  # is called after each piece
 Step = Sequence[Any]  # of checkpoint.lua: its name, and its arguments after the fence's
 
 _SCRIPT = files(__package__).joinpath("checkpoint.lua").read_bytes()
@@ -99,18 +100,19 @@ class Checkpoint:
         self._store.call(*self._step("claim", owner))
         self.owner, self.version, self._round = owner, self.head().version, 0
 
-    def save(self, rows: Rows, position: Position) -> None:
+    def save(self, rows: Rows, position: Position, rest: Rest = lambda: None) -> None:
         count = 0
         for piece in pieces(rows):
             self._fenced("stage", *piece)
             count += len(piece) // 2
+            rest()
         self._fenced("commit", count, msgspec.msgpack.encode(position))
         self.version += 1
-        self.fold()
+        self.fold(rest)
 
-    def fold(self) -> None:
+    def fold(self, rest: Rest = lambda: None) -> None:
         while self._store.call(*self._step("fold", PIECE_ROWS, PIECE_BYTES)):
-            pass
+            rest()
 
     def publish(self, steps: Iterable[Step], marks: Mapping[str, int], alive: bool = True) -> None:
         """In one round trip: take the steps, set fields of the head, and give a sign of life."""
