@@ -63,10 +63,11 @@ def several_learners(live, parts, draw, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
+    parser.add_argument("--limit", type=int)
     parser.add_argument("--faults", type=int, default=20)
     parser.add_argument("--learners", type=int, default=1)
     args = parser.parse_args()
-    events, draw = read_events(args.source), random.Random(0)
+    events, draw = read_events(args.source, args.limit), random.Random(0)
     size = -(-len(events) // args.faults)
     parts = [events[at : at + size] for at in range(0, len(events), size)]
     with rig(cluster=args.learners > 1) as live:

@@ -6,13 +6,10 @@ The events are generated, and each item has at least one. Needs Linux.
 """
 
 import argparse
-import re
 import time
-from pathlib import Path
 
 import numpy as np
-from live_rig import rig, row
-from live_speed import serving
+from live_rig import resident_megabytes, rig, row
 
 from stream_rec import Recommender
 
@@ -35,11 +32,10 @@ def main():
             rec.save(live.folder / "model")
             live.run("import", live.folder / "model")
             start = time.perf_counter()
-            with serving(live) as (server, http):
+            with live.serving() as (server, http):
                 seconds = time.perf_counter() - start
                 assert len(http.get("/users/1/top").json()["items"]) == 10
-                status = Path(f"/proc/{server.pid}/status").read_text()
-            megabytes = int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1e3
+                megabytes = resident_megabytes(server)
             label = f"{args.items:,} items, {users:,} users"
             row(label, f"{seconds:.1f} s from the command to /healthz, {megabytes:,.0f} MB")
 

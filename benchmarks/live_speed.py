@@ -9,18 +9,14 @@ each user's once and then again and again. Last, events from ever different user
 
 import argparse
 import json
-import random
-import re
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
-import httpx
-from http_api import wrk
 from kafka import KafkaConsumer, TopicPartition
-from live_rig import cpu_seconds, eventually, percentile, read_events, rig, row
+from live_rig import cpu_seconds, eventually, percentile, read_events, rig, row, top_paths, wrk
 
 from stream_rec.storage.kafka.broker import Broker
 from stream_rec.storage.redis.connection import Store
@@ -66,17 +62,6 @@ def settle(learner):
             return
 
 
-@contextmanager
-def serving(live, *flags):
-    server = live.start("serve", "--port", 0, *flags)
-    url = eventually(lambda: re.findall(r"http://\S+", server.log()))[0]
-    with httpx.Client(base_url=url, timeout=120) as http:
-        eventually(lambda: http.get("/healthz").is_success)
-        yield server, http
-    server.terminate()
-    server.wait()
-
-
 def computed_lists(live, paths, label, *flags):
     """CPU for a list that nobody has asked for before, one request at a time."""
     store = Store(live.deployment)
@@ -85,7 +70,7 @@ def computed_lists(live, paths, label, *flags):
         (redis,) = store.info("cpu")
         return cpu_seconds(server), redis["used_cpu_sys"] + redis["used_cpu_user"]
 
-    with serving(live, *flags) as (server, http):
+    with live.serving(*flags) as (server, http):
         for path in paths[:200]:
             http.get(path).raise_for_status()
         time.sleep(3)
@@ -99,10 +84,9 @@ def computed_lists(live, paths, label, *flags):
 
 
 def repeated_lists(live, paths):
-    with serving(live, "--workers", 2) as (_, http):
-        wrk(str(http.base_url), paths, 8, 32)
-        rate, _, slow, failed = wrk(str(http.base_url), paths, 6, 32)
-    row("the same lists again, two workers", f"{rate}/s, p99 {slow} ms, {failed} failed")
+    with live.serving("--workers", 2) as (_, http):
+        wrk(http, paths, 8)
+        row("the same lists again, two workers", wrk(http, paths, 6))
 
 
 def freshness(live, events, rate, seconds):
@@ -118,12 +102,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source")
     parser.add_argument("--beside", help="the interpreter of another version's environment")
+    parser.add_argument("--limit", type=int)
     parser.add_argument("--rate", type=int, default=2000)
     parser.add_argument("--seconds", type=int, default=20)
     args = parser.parse_args()
-    events = read_events(args.source)
-    users = sorted({event.user for event in events})
-    paths = [f"/users/{user}/top" for user in random.Random(0).sample(users, min(len(users), 3000))]
+    events = read_events(args.source, args.limit)
+    paths = top_paths(events)[:3000]
     with rig() as live:
         for live.python in filter(None, [sys.executable, args.beside]):
             print(live.python)

@@ -11,14 +11,12 @@ level.
 
 import argparse
 import random
-import re
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
-from live_rig import rig, row, streams
+from live_rig import resident_megabytes, rig, row, streams
 
 from stream_rec.events import Event
 from stream_rec.storage.kafka.broker import Broker
@@ -67,12 +65,9 @@ class Chaos(threading.Thread):
     def megabytes(self):
         """The largest learner's resident memory, and Redis's data."""
         learners = (process for kind, process in self.workers if kind == "learner")
-        texts = [Path(f"/proc/{process.pid}/status").read_text() for process in learners]  # Linux
-        resident = max(
-            int(size) for text in texts for size in re.findall(r"VmRSS:\s+(\d+)", text) or [0]
-        )
+        resident = max(map(resident_megabytes, learners))
         store = Store(self.live.deployment)
-        return resident / 1e3, sum(node["used_memory"] for node in store.info("memory")) / 1e6
+        return resident, sum(node["used_memory"] for node in store.info("memory")) / 1e6
 
 
 def traffic(draw):

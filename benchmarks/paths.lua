@@ -1,4 +1,4 @@
--- For wrk: ask for the paths in a file in turn, and print what http_api.py reads.
+-- For wrk: ask for the paths in a file in turn, and print what live_rig.py reads.
 local requests, at = {}, 0
 
 function init(arguments)
