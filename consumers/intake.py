@@ -44,14 +44,16 @@ class Intake:
         events, offsets, decode, shards = self._batch.events, [], self._decode_plain, self._shards
         latest, clock = time.time() + limits.CLOCK_SKEW, Clock(position.ahead, position.redated)
         for record in records:
+            arrival = record.timestamp / 1000
             try:  # the usual record needs no checks beyond its decoder's
                 event = decode(record.value)
-                usual = event.timestamp <= latest and len(record.value) <= limits.RECORD_BYTES
+                date = arrival if event.timestamp is None else event.timestamp
+                usual = 0 <= date <= latest and len(record.value) <= limits.RECORD_BYTES
             except (ValueError, TypeError, RecursionError):
                 usual = False
             if not usual or record.headers or home(event.user, shards) != partition:
                 event = self._read_unusual(record, position, clock)
-            elif event.timestamp > (arrival := record.timestamp / 1000) or clock.redated:
+            elif date >= arrival or clock.redated:
                 event = clock.dated(event, arrival)
             if event is not None:
                 events.append(event)

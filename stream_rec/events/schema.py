@@ -197,7 +197,7 @@ def plain_decoder(scale: Scale) -> Callable[[bytes], Any]:
     forms = {name: FIELDS[name].plain for name in required + optional}
     forms["rating"] = Annotated[float, Meta(ge=scale[0], le=scale[1])]
     fields: list[Any] = [
-        (name, form) if name in (*required, "timestamp") else (name, form | None, None)
+        (name, form) if name in required else (name, form | None, None)
         for name, form in forms.items()
     ]
     fields.append(("type", Literal["rating"], "rating"))

@@ -74,7 +74,7 @@ async def results_by_day(request: Request) -> Response:
     }
     days = sorted({day for line in series.values() for day, _ in line})
     ticks = {day: f"{date.fromordinal(day):%d %b}" for day in days[:: -(len(days) // 4 + 1)]}
-    label = f"{given['measure']} a user, by day"
+    label = f"{given['measure']} per user, by day"
     return _svg(charts.lines(series, None, label, ticks, size=(given["width"], HEIGHT + 30)))
 
 

@@ -26,7 +26,9 @@ METRICS = {
 }
 
 
-class Reading(NamedTuple):
+class Scrape(NamedTuple):
+    """A collector, as prometheus_client has them."""
+
     status: Status
     results: Results
     refusals: Counter[int]

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 
 from stream_rec.results.figures import Results
 from stream_rec.serve import answers
-from stream_rec.serve.metrics import Reading
+from stream_rec.serve.metrics import Scrape
 from stream_rec.serve.routes import ONLY_WAIT, backend_of, is_fresh
 
 
@@ -49,7 +49,7 @@ async def metrics(request: Request) -> str:
     """Prometheus metrics. One that has not been measured yet is left out."""
     backend = backend_of(request)
     figures = await backend.status(), await backend.ask(lambda reads: reads.results())
-    return generate_latest(Reading(*figures, request.app.state["refusals"])).decode()
+    return generate_latest(Scrape(*figures, request.app.state["refusals"])).decode()
 
 
 ROUTES = [health, liveness, overview, results, metrics]

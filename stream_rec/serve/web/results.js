@@ -41,7 +41,7 @@ const rowsOf =
       " ",
       element("small", {}, size),
     );
-    const titles = [name, "Total", "A user", isCompared ? `Lift over ${baseline} (95%)` : ""];
+    const titles = [name, "Total", "Per user", isCompared ? `Lift over ${baseline} (95%)` : ""];
     const measures = Object.entries(MEASURES).map(([key, title]) => {
       const { total, per_user } = variant[key];
       return tableRow(
