@@ -107,7 +107,9 @@ def _relearned(
 
 def _note_erasures(broker: Broker, meta: Meta, core: Core, bookmark: Bookmark) -> None:
     """Format 1 kept no record of erasures, but its topic did."""
-    for partition, held in broker.held(meta.topic).items() if meta.format == 1 else ():
+    if meta.format > 1:
+        return
+    for partition, held in broker.held(meta.topic).items():
         learned = range(min(bookmark.applied.get(partition, 0), held.stop))
         for record in broker.records(partition, learned):
             if b"forget" in (record.value or b""):

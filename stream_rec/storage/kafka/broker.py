@@ -130,7 +130,8 @@ class Broker:
     def records(self, partition: int, offsets: range) -> Iterator[Any]:
         """Those of these events' records that the topic still has."""
         source = Partition(self.deployment.topic, partition)
-        if not offsets or (at := max(offsets.start, self._start(source))) >= offsets.stop:
+        at = max(offsets.start, self.held(source.topic)[partition].start) if offsets else 0
+        if at not in offsets:
             return
         with closing(self.consumer()) as consumer, self.reaching():
             consumer.assign([source])
@@ -138,7 +139,8 @@ class Broker:
             while at < offsets.stop:
                 records = consumer.poll(1000 * self.timeout).get(source, ())
                 yield from (record for record in records if record.offset in offsets)
-                if at == (at := consumer.position(source)):
+                before, at = at, consumer.position(source)
+                if at == before:
                     raise ConnectionError(f"the topic {source.topic} does not answer")
 
     def committed(self) -> dict[int, OffsetAndMetadata]:
@@ -216,9 +218,6 @@ class Broker:
                 time.sleep(0.1)
             return ask(admin)
 
-    def _start(self, source: Partition) -> int:
-        return self.held(source.topic)[source.partition].start
-
     def _offsets(self, name: str, partitions: Iterable[int], which: int) -> Offsets:
         wanted = {Partition(name, number): which for number in partitions}
         with self._using(KafkaAdminClient) as admin:
@@ -236,11 +235,12 @@ class Broker:
                     made.close()
             try:
                 yield client
-            except (errors.KafkaError, RuntimeError) as error:  # the latter: another closed it
+            except errors.KafkaError:
                 self._discard(kind, client)
-                raise (
-                    errors.KafkaError(error) if isinstance(error, RuntimeError) else error
-                ) from None
+                raise
+            except RuntimeError as error:  # another thread has closed it
+                self._discard(kind, client)
+                raise errors.KafkaError(error) from None
 
     def _connect(self, kind: type, options: dict[str, Any]) -> Any:
         merged = clients.DEFAULTS | options | self._options | clients.FIXED
