@@ -12,7 +12,6 @@ import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -90,17 +89,6 @@ def repeated_lists(live, paths):
         row("the same lists again, two workers", wrk(http, paths, 6))
 
 
-def threads_on_a_replica(client, events):
-    users, rates = list({event.user for event in events})[:2000], []
-    for n, count in [(9, 1), (10, 1), (11, 2)]:  # the first run warms up; a new n misses the cache
-        shares, start = [users[k::count] for k in range(count)], time.perf_counter()
-        with ThreadPoolExecutor(count) as threads:
-            list(threads.map(lambda own, n=n: [client.recommend(u, n) for u in own], shares))
-        rates.append(len(users) / (time.perf_counter() - start))
-    _, one, two = rates
-    row("new lists from a Client, one thread and two", f"{one:,.0f}/s, {two / one:.2f} times that")
-
-
 def freshness(live, events, rate, seconds):
     users, items = ([*{getattr(e, name) for e in events}] for name in ("user", "item"))
     given = json.dumps({"users": users, "items": items, "rate": rate, "seconds": seconds})
@@ -132,8 +120,6 @@ def main():
             data = live.folder / live.deployment.prefix
             computed_lists(live, paths, "from a folder", "--data", data, "--model", model)
             repeated_lists(live, paths[:1000])
-            if live.python == sys.executable:
-                threads_on_a_replica(live.client, events)
             freshness(live, events, args.rate, args.seconds)
             learner.crash()
 

@@ -19,7 +19,7 @@ from timing import markdown
 from stream_rec import Recommender
 from stream_rec.kernels.jit import one_thread
 from stream_rec.ranking import training
-from stream_rec.ranking.features import CANDIDATES
+from stream_rec.ranking.pipeline import CANDIDATES
 from stream_rec.ranking.trees import Forest
 from stream_rec.replay import replay
 from stream_rec.replay.generate import SHAPES, generate
@@ -34,8 +34,8 @@ GROUPS = {
     "shares at each half-life": r"\.share_",
     "item neighbours' flows": r"^item_neighbours\.(?!similarity|deviation|support|liked)",
     "item neighbours' ratings": r"^item_neighbours\.(similarity|deviation|support|liked)",
-    "user neighbours' votes": r"^user_neighbours\.(?!.*(pearson|cosine|support|agreeing))",
-    "user neighbours' ratings": r"^user_neighbours\..*(pearson|cosine|support|agreeing)",
+    "user neighbours' votes": r"^user_neighbours\.(?!.*(pearson|cosine|support))",
+    "user neighbours' ratings": r"^user_neighbours\..*(pearson|cosine|support)",
     "`svdpp`": r"^svdpp\.",
     "`embedding`": r"^embedding\.",
     "`puresvd`": r"^puresvd\.",

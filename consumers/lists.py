@@ -30,13 +30,13 @@ class Lists:
         dead = self._engine.turnover.items.rows["dead"]
         return self._engine.catalogue.status.rows["listed"][items] & ~dead[items]
 
-    def top(self, user: int) -> Command:
+    def top(self, user: int) -> Iterator[Command]:
         id, query = self._users.values[user], self._engine.history.query(user)
         is_held_back = variant_of(id, self._engine.settings.control) == CONTROL
         top = (self._ranker.trending if is_held_back else self._ranker.top)(query, _SELECTION)
-        return self._put(self._keys.top(id), top)
+        return lists.put_top(self._keys, id, *self._named(top))
 
-    def update_seen(self, events: np.ndarray) -> Iterator[Command]:
+    def marks(self, events: np.ndarray) -> Iterator[Command]:
         """Bring the seen sets up to date, and take seen items off the lists."""
         events = events[self.is_listed(events["item"])]
         users, items = np.ascontiguousarray(events["user"]), np.ascontiguousarray(events["item"])
@@ -50,6 +50,8 @@ class Lists:
             row, is_seen = divmod(group, 2)
             if (user := self._users.values[row]) is not None:
                 yield from lists.put_seen(self._keys, user, ids[start:end], bool(is_seen))
+                if is_seen:
+                    yield from lists.strike(self._keys, user, ids[start:end])
 
     def repair_seen(self, users: list[int], dirty: set[int]) -> Iterator[Command]:
         """Rewrite the seen sets that are dirty, or have the wrong size as after an import."""
@@ -62,9 +64,9 @@ class Lists:
             if len(items) != size or user in dirty:
                 yield from lists.replace_seen(self._keys, id, self._ids(items))
 
-    def similar(self, item: int) -> Command:
+    def similar(self, item: int) -> Iterator[Command]:
         similar = self._ranker.similar(item, _SELECTION)
-        return self._put(self._keys.similar(self._items.values[item]), similar)
+        return lists.put_similar(self._keys, self._items.values[item], *self._named(similar))
 
     def publish_listings(self, items: list[int]) -> list[int]:
         """Store the entries that differ from Redis's. Returns the items newly hidden or shown."""
@@ -120,9 +122,8 @@ class Lists:
         entry, withdrawn = catalogue[item], catalogue.withdrawn(item, self._ranker.clock())
         return Listing(self._items.values[item], entry.title, entry.categories, bool(withdrawn))
 
-    def _put(self, key: str, ranked: Ranked) -> Command:
-        scores = ranked.scores.astype(float).round(7).tolist()
-        return lists.put_list(key, self._ids(ranked.items), scores)
+    def _named(self, ranked: Ranked) -> tuple[list[Id], list[float]]:
+        return self._ids(ranked.items), ranked.scores.astype(float).round(7).tolist()
 
     def _ids(self, items: np.ndarray) -> list[Id]:
         return list(map(self._items.values.__getitem__, items.tolist()))

@@ -33,7 +33,7 @@ def starts(name: str, topic: Topic, held: dict[int, range], heads: dict[int, Hea
 
 def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
     """Whether checkpoints and lists reflect every record in the topic."""
-    held, nodes = broker.held(meta.topic), store.nodes()
+    held = broker.held(meta.topic)
     heads = {p: Checkpoint(store, meta, p).head() for p in held}
     positions = {p: head.position for p, head in heads.items()}
     read = {p: position.offset for p, position in positions.items() if position}
@@ -43,7 +43,8 @@ def caught_up(store: Store, broker: Broker, meta: Meta) -> bool:
         and read == {partition: offsets.stop for partition, offsets in held.items()}
         and all(keeper.applied.get(partition, 0) == end for partition, end in ends.items())
         and checkpoints.reflected(store, meta, ends, stored_lists=True)
-        and all(head.nodes in (0, nodes) for head in heads.values())  # or a repair is pending
+        and {head.nodes for head in heads.values()}
+        <= {0, store.nodes()}  # or there is a repair to do
         and held == broker.held(meta.topic)  # forwarding adds records
     )
 

@@ -67,8 +67,7 @@ class Outdated:
 
     def _rows(self, checkpoint: Checkpoint, head: Head) -> Page:
         keys, rows = checkpoint.keys, Page()
-        folded = list({keys.users, keys.items})  # one hash in format 1
-        for key in [*folded, keys.staged] if head.unfolded else folded:
+        for key in [*{keys.users, keys.items}, *[keys.staged] * head.unfolded]:
             for page in scan(self._store, key):
                 rows |= page
         return {field: value for field, value in rows.items() if value}

@@ -7,7 +7,6 @@
 The queues hold a user as their row, and an item as the complement of its row.
 """
 
-import math
 import time
 from collections import OrderedDict, deque
 from collections.abc import Iterable
@@ -34,7 +33,7 @@ ROUND = 6  # lists between two reads of the log; an event waits for them
 ACTIVE = 1_000  # of the users who acted last, so many may jump the queue
 BUSY_SHARE, SPARE_SHARE = 0.2, 0.25  # of the time: while events keep coming; for spare work
 REFRESHES = 4  # lists that each event earns for spare time
-YOUNG = 20  # users; until so many have acted on an item, each changes its neighbours a lot
+YOUNG = 20  # users; until so many have met an item, each changes its neighbours a lot
 GROWTH = 1.25  # an older item's list is due when its count has grown by this factor
 TREND_SECONDS = 1.0  # by which trending may lag when there is no spare time
 USER, ITEM = b"user:", b"item:"
@@ -61,10 +60,10 @@ class Publisher:
         self._active: deque[int] = deque(maxlen=ACTIVE)
         self._soon: OrderedDict[int, None] = OrderedDict()
         self._marks: deque[Mark] = deque()
-        self._counts = self._user_counts().copy()  # of each item, when its list was last due
+        self._counts = self._met_by().copy()  # of each item, when its list was last due
         self._refreshes, self._cursor = 0, 0
         self._busy, self._spare = Budget(BUSY_SHARE, 0.02), Budget(SPARE_SHARE, 0.01)
-        self._trends: set[int] = set()  # items whose trends are to be written
+        self._met: set[int] = set()  # items whose trends are to be written
         self._charted_at = 0.0
         self._dirty: set[int] = set()  # users whose seen sets may be wrong, whatever their size
         self._noted: object = None
@@ -83,14 +82,15 @@ class Publisher:
         for entry in chain(users, (~item for item in items if self._keeps_items)):
             self._pending.setdefault(entry, self._round + 1)
 
-    def refresh(self, count: float = math.inf) -> None:
+    def refresh(self, count: float = float("inf")) -> None:
         """Allow spare time for so many more lists, up to one for every user and item."""
         self._refreshes = int(min(self._refreshes + count, len(self._everyone())))
 
     def note(self, changes: Changes) -> None:
         """Write what cannot wait, and queue the lists that the changes have made stale."""
-        progress = self._shard.progress()
-        if progress == self._noted and not (changes.erased or changes.updates):
+        if (progress := self._shard.progress()) == self._noted and not (
+            changes.erased or changes.updates
+        ):
             return
         events = np.concatenate(changes.events) if changes.events else None
         acted = [] if events is None else list(dict.fromkeys(events["user"].tolist()))
@@ -105,8 +105,7 @@ class Publisher:
         self._round, self._noted = self._round + 1, progress
         self._marks.append(Mark(self._round, *progress))
         erasures = (lists.erase(self._store.keys, user) for user in changes.erased)
-        seen = () if events is None else self._lists.update_seen(events)
-        self._store.batch(chain(*erasures, seen))
+        self._store.batch(chain(*erasures, () if events is None else self._lists.marks(events)))
         if acted or items or changes.erased or removed:
             self._report([*acted, *(~item for item in items)], changes.erased, removed)
 
@@ -117,7 +116,7 @@ class Publisher:
         elif may_spare and (self._soon or self._refreshes):
             budget, take = self._spare, self._take_spare
         else:
-            return math.inf
+            return float("inf")
         unlimited = self.has_pending and not busy
         if unlimited or not budget.seconds_in_debt():
             start = time.monotonic()
@@ -127,9 +126,9 @@ class Publisher:
         return 0 if unlimited else budget.seconds_in_debt()
 
     def publish_charts(self) -> None:
-        if self._trends:
-            self._lists.publish_trends(self._listed(self._trends))
-            self._trends, self._charted_at = set(), time.monotonic()
+        if self._met:
+            self._lists.publish_trends(self._listed(self._met))
+            self._met, self._charted_at = set(), time.monotonic()
 
     def withdraw_expired(self) -> None:
         since, now = self._expired_until, self._shard.core.ranker.clock()
@@ -178,17 +177,17 @@ class Publisher:
         self.refresh(REFRESHES * sum(map(len, steps)))
         if not (steps and self._keeps_items):
             return
-        counts = self._user_counts()
+        counts = self._met_by()
         if len(self._counts) < len(counts):
             self._counts = extended(self._counts, len(counts))
-        items = np.unique(np.concatenate([some["item"] for some in steps]))
+        met = np.unique(np.concatenate([some["item"] for some in steps]))
         near = np.concatenate([some["recent"][:, :3] for some in steps]).ravel()
         near = near[near >= 0]
-        changed = (counts[items] <= YOUNG) | (counts[items] > GROWTH * self._counts[items])
-        self.request(items=np.concatenate([items[changed], near[counts[near] <= YOUNG]]).tolist())
-        self._counts[items[changed]] = counts[items[changed]]
-        self._soon.update(dict.fromkeys((~items[~changed]).tolist()))
-        self._trends.update(items.tolist())
+        changed = (counts[met] <= YOUNG) | (counts[met] > GROWTH * self._counts[met])
+        self.request(items=np.concatenate([met[changed], near[counts[near] <= YOUNG]]).tolist())
+        self._counts[met[changed]] = counts[met[changed]]
+        self._soon.update(dict.fromkeys((~met[~changed]).tolist()))
+        self._met.update(met.tolist())
 
     def _publish_catalogue(self, ids: Ids) -> list[int]:
         """Returns the rows of the items that it has written."""
@@ -225,14 +224,14 @@ class Publisher:
         for entry in due:
             self._soon.pop(entry, None)
         self._lists.publish_listings(items)
-        self._trends.update(items)
+        self._met.update(items)
         last = not self._pending and (self._marks or not self._refreshes)
         if last or time.monotonic() > self._charted_at + TREND_SECONDS:
             self.publish_charts()
         dirty = self._dirty.intersection(users)
         self._dirty -= dirty
         commands = [*map(self._lists.top, users), *map(self._lists.similar, items)]
-        self._store.batch(chain(self._lists.repair_seen(users, dirty), commands))
+        self._store.batch(chain(self._lists.repair_seen(users, dirty), *commands))
 
     def _report(self, written: list[int], erased: Ids = (), removed: Ids = ()) -> None:
         oldest, done = next(iter(self._pending.values()), self._round + 1), None
@@ -256,7 +255,7 @@ class Publisher:
         if items and self._keeps_items:
             self._checkpoints[ITEM_SHARD].ask_redo([ITEM + str(item).encode() for item in items])
 
-    def _user_counts(self) -> np.ndarray:
+    def _met_by(self) -> np.ndarray:
         return self._shard.engine.popularity.items.rows["met"]
 
     def _listed(self, items: Iterable[int]) -> list[int]:
@@ -264,8 +263,7 @@ class Publisher:
         return rows[self._lists.is_listed(rows)].tolist()
 
     def _everyone(self) -> range:
-        items = self._state.items.count if self._keeps_items else 0
-        return range(-items, self._state.users.count)
+        return range(-self._state.items.count * self._keeps_items, self._state.users.count)
 
 
 def _named(names: list[bytes], kind: bytes) -> list[str]:

@@ -39,9 +39,7 @@ class Repairer:
 
     def begin(self, broker: Broker, meta: Meta, heads: dict[int, Head], starts: Offsets) -> None:
         """Records from `starts` on are learned again, and so need no repair."""
-        if not self._nodes:
-            return
-        for partition, head in heads.items():
+        for partition, head in heads.items() if self._nodes else ():
             if not head.nodes:
                 self._settle({partition: head.listed})
             elif head.nodes != self._nodes:

@@ -107,9 +107,7 @@ def _relearned(
 
 def _note_erasures(broker: Broker, meta: Meta, core: Core, bookmark: Bookmark) -> None:
     """Format 1 kept no record of erasures, but its topic did."""
-    if meta.format > 1:
-        return
-    for partition, held in broker.held(meta.topic).items():
+    for partition, held in broker.held(meta.topic).items() if meta.format == 1 else ():
         learned = range(min(bookmark.applied.get(partition, 0), held.stop))
         for record in broker.records(partition, learned):
             if b"forget" in (record.value or b""):

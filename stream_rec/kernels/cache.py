@@ -19,7 +19,8 @@ from platformdirs import user_cache_path
 from stream_rec.cache import writable
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from stream_rec\.((?:kernels|models|ranking|state)\S*) import (.*)", re.M)
+# An import, or a `module:Class` by which the registry names a model.
+_IMPORT = re.compile(r"stream_rec\.((?:kernels|models|ranking|state)[\w.]*)(?: import (.*)|:)")
 
 
 class Locator(UserProvidedCacheLocator):

@@ -13,6 +13,7 @@ from stream_rec.kernels import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 f32: Any = np.float32  # keeps arithmetic in single precision, where Python's floats are double
+u32: Any = np.uint32  # an index of this type is spared the test for counting from the end
 Record = Any  # one row of a structured array; kernels read its fields as attributes
 
 
@@ -31,10 +32,29 @@ def inlined(function: F) -> F:
     return numba.njit(inline="always")(function)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = True) -> F:
     """Compiled on first use, and kept on disk. Other threads run while it does."""
     with cache.located():
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
+
+
+def brief_kernel(function: F) -> F:
+    """It keeps the GIL, since getting that back from another thread takes longer than it does."""
+    return kernel(function, nogil=False)
+
+
+class Specialised:
+    """A kernel whose arguments always have the types that they had first.
+
+    They are not checked again: for fifty arrays, that takes a quarter of a list's time.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel, self._entry = kernel, None
+
+    def __call__(self, *arguments: Any) -> Any:
+        self._entry = self._entry or self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        return self._entry(*arguments)
 
 
 def one_thread() -> Any:
@@ -65,6 +85,16 @@ def chance(seed: int, number: int) -> float:
 def bucket_of(item: int, buckets: int) -> int:
     """Spread item rows over a number of buckets (Fibonacci hashing)."""
     return (((item * 0x9E3779B1) & 0xFFFFFFFF) * buckets) >> 32
+
+
+@inner
+def first_from(ascending: np.ndarray, key: int) -> int:
+    """Where the values from this one on begin. numba is slow to compile `np.searchsorted`."""
+    at, end = 0, len(ascending)
+    while at < end:
+        middle = (at + end) // 2
+        at, end = (middle + 1, end) if ascending[middle] < key else (at, middle)
+    return at
 
 
 @inner

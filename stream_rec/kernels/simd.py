@@ -37,6 +37,20 @@ def mix(typing: Any, kept: Any, target: Any, scale: Any, source: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(typing: Any, target: Any, first: Any, second: Any, added: Any) -> Any:
+    """target = first ⊙ second + added"""
+    lanes = _lanes(target, first, second, added)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pairs = zip(signature.args, values, strict=True)
+        address, *sources = (_address(context, builder, *pair, lanes) for pair in pairs)
+        *factors, term = (builder.load(at, align=4, typ=lanes) for at in sources)
+        builder.store(builder.fadd(builder.fmul(*factors), term), address, align=4)
+
+    return numba.void(target, first, second, added), emit
+
+
+@intrinsic
 def dot(typing: Any, first: Any, second: Any) -> Any:
     """Summed by halves, in an order that is the same on every CPU."""
     lanes = _lanes(first, second)

@@ -87,13 +87,12 @@ class HttpLink(Reads):
         return self._call("GET", path, item=checks.check_id("item", item))["rating"]
 
     def history(self, user: Id) -> list[Rated]:
-        path, found = _path("users", user, "history"), list[Rated]()
-        while True:
+        path, total = _path("users", user, "history"), 1
+        found: list[dict[str, Any]] = []
+        while len(found) < total:
             answer = self._call("GET", path, n=limits.LIST_LENGTH, skip=len(found))
-            for one in answer["items"]:
-                found.append(Rated(one["item"], one["rating"], one["timestamp"], one["kind"]))
-            if len(found) >= answer["total"]:
-                return found[::-1]
+            found, total = found + answer["items"], answer["total"] * bool(answer["items"])
+        return [Rated(*map(one.get, (*Rated._fields, "kind"))) for one in reversed(found)]
 
     def items(self, items: Iterable[Id]) -> list[Item]:
         ids, found = iter(checks.check_ids("items", items)), []
@@ -127,7 +126,7 @@ class HttpLink(Reads):
 
     def _call(self, method: str, path: str, body: bytes | None = None, **query: Any) -> Any:
         if query:
-            path += ("&" if "?" in path else "?") + urlencode(query, doseq=True, quote_via=quote)
+            path += "?&"["?" in path] + urlencode(query, doseq=True, quote_via=quote)
         if (pool := self._pools.get(os.getpid())) is None:
             pool = urllib3.PoolManager(maxsize=CONNECTIONS, headers=self._headers, timeout=TIMEOUT)
             self._pools[os.getpid()] = pool

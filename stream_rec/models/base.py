@@ -35,6 +35,9 @@ class Votes(NamedTuple):
     weights: np.ndarray
 
 
+NO_VOTES = Votes(np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+
 class Candidates(NamedTuple):
     items: np.ndarray  # int32 rows
     place: np.ndarray  # by item row: its index in `items`, or NOWHERE
@@ -67,8 +70,7 @@ class Model(ABC):
         table.fitted = fitted
         return self.context.state.add(f"{self.name}.{name}", table)
 
-    @abstractmethod
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
+    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:  # noqa: B027
         """Learn each step in order, on the sides that it has switched on.
 
         The rows of a step's user and item count as changed; `Table.mark` any others.

@@ -17,10 +17,11 @@ from stream_rec.events.kinds import SKIPPED
 from stream_rec.kernels.jit import bucket_of, f32, inner, kernel, numbered, roughly_descending
 from stream_rec.kernels.simd import prefetch_cells
 from stream_rec.models import words
-from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.base import NO_VOTES, Candidates, Context, Votes
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.postings import TERM, Corpus, Terms, is_shared, newest_with, rarity
 from stream_rec.state.history import Query
-from stream_rec.state.ragged import Pool, cells_of
+from stream_rec.state.ragged import cells_of
 from stream_rec.state.recording import verdict
 from stream_rec.state.tables import Fixed
 
@@ -34,17 +35,11 @@ NEIGHBOURS = 64
 LIKENESS = 0.5  # what a perfect likeness of a new item is worth beside a cosine of behaviour
 WELL_KNOWN = 100  # users, after which behaviour alone gives an item's neighbours
 
-# An open hash table of terms. An empty slot has no weight.
+# A profile is an open hash table of terms. An empty slot has no weight.
 SLOT = np.dtype([("term", "i4"), ("lasting", "f4"), ("recent", "f4")])
-NO_VOTES = Votes(np.zeros(0, np.int32), np.zeros(0, np.float32))
 
 
-class Profile(NamedTuple):
-    corpus: Corpus
-    slots: np.ndarray
-
-
-class Content(Model):
+class Content(Compiled):
     name = "content"
     features = ("likeness", "recent_likeness", "new_likeness")
     formula = {"new_likeness": 2.0}  # noqa: RUF012
@@ -62,9 +57,6 @@ class Content(Model):
         """The row of the item that got its first terms last."""
         return int(self.stream.rows.item()[0])
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass
-
     def item_described(self, item: int) -> None:
         entry = self.context.catalogue[item]
         text = entry.title, entry.description, entry.categories, words.labels(entry)
@@ -80,25 +72,13 @@ class Content(Model):
                 self.stream.rows["newest"] = item
             self.terms.put(item, cells)
 
-    def consider(self, query: Query) -> Profile | None:
-        if not self.terms.size:
-            return None
-        corpus, tariff = self.terms.corpus(self.newest), self.context.history.tariff
-        latest = query.recent, query.distances, query.against
-        liked = _liked(corpus.terms, *latest, query.cells, query.log, tariff)
-        return Profile(corpus, _profile(corpus, *liked))
+    def kernels(self) -> "ContentKernels":
+        corpus = self.terms.corpus(self.newest)
+        return ContentKernels(corpus, self._popularity.rows, self.context.history.tariff)
 
-    def propose(self, view: Profile | None) -> Votes:
-        """The newest items that have the profile's strongest terms, the less known the better."""
-        return NO_VOTES if view is None else Votes(*_propose(view, self._popularity.rows))
-
-    def describe(self, view: Profile | None, candidates: Candidates, out: np.ndarray) -> None:
-        if view is not None:
-            _describe(view, self._popularity.rows, candidates.items, out)
-
-    def likeness(self, view: Profile | None, items: np.ndarray) -> np.ndarray:
+    def likeness(self, profile: np.ndarray, items: np.ndarray) -> np.ndarray:
         out = np.zeros((len(self.features), len(items)), np.float32)
-        self.describe(view, Candidates(items, items), out)
+        self.describe(profile, Candidates(items, items), out)
         return out[:2].max(axis=0)
 
     def lookalikes(self, item: int) -> Votes:
@@ -107,10 +87,69 @@ class Content(Model):
         if users >= WELL_KNOWN or not len(self.terms[item]):
             return NO_VOTES
         corpus = self.terms.corpus(self.newest)
-        view = Profile(corpus, _profile(corpus, np.array([item], np.int32), np.ones(1, np.float32)))
-        items = _most_shared(view)
+        profile = _profile(corpus, np.array([item], np.int32), np.ones(1, np.float32))
+        items = _most_shared(corpus, profile)
         fading = FEW_USERS / (FEW_USERS + users)
-        return Votes(items, self.likeness(view, items) * f32(LIKENESS * fading**2))
+        return Votes(items, self.likeness(profile, items) * f32(LIKENESS * fading**2))
+
+
+class ContentKernels(NamedTuple):
+    corpus: Corpus
+    popularity: np.ndarray
+    tariffs: np.ndarray
+
+    @kernel
+    def consider(self, query: Query) -> np.ndarray:
+        """The profile of the user's latest items, without those that they dislike."""
+        cells, log, recent, distances = query.cells, query.log, query.recent, query.distances
+        items, recencies = np.empty(PROFILE_ITEMS, np.int32), np.zeros(PROFILE_ITEMS, np.float32)
+        count = read = 0
+        for back in range(
+            min(max(len(log), len(recent)), PROFILE_ITEMS if self.corpus.size else 0)
+        ):
+            if back < len(recent):
+                item, counts = recent[back], not query.against[back]
+                recencies[count] = RECENCY ** (distances[back] - distances[0])
+            else:
+                item, recencies[count] = log[-1 - back].item, 0
+                counts = (
+                    log[-1 - back].kind != SKIPPED and not verdict(cells, self.tariffs[0], item)[1]
+                )
+            if counts and read < PROFILE_TERMS:
+                items[count] = item
+                count, read = count + 1, read + self.corpus.terms.spans[item].size
+        return _profile(self.corpus, items[:count], recencies[:count])
+
+    @kernel
+    def propose(self, slots: np.ndarray) -> Votes:
+        """The newest items that have the profile's strongest terms, the less known the better."""
+        items, weights = _search(self.corpus, slots, NEWEST)
+        for at, item in enumerate(items):
+            weights[at] *= _newness(self.popularity, item)
+        return Votes(items, weights)
+
+    @kernel
+    def describe(self, slots: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
+        (corpus, popularity, _), items = self, candidates.items
+        likeness, recent_likeness, new_likeness = out
+        if len(slots) == 1:  # an empty profile
+            return
+        prefetch_cells(corpus.terms, items)
+        for at, item in enumerate(items):
+            squares, lasting, recent = f32(1e-12), f32(0), f32(0)
+            for cell in cells_of(corpus.terms, item):
+                weight, slot = (
+                    cell.weight * rarity(corpus, cell.term),
+                    slots[_slot(slots, cell.term)],
+                )
+                squares += weight**2
+                lasting += weight * slot.lasting
+                recent += weight * slot.recent
+            likeness[at], recent_likeness[at] = (
+                lasting / np.sqrt(squares),
+                recent / np.sqrt(squares),
+            )
+            new_likeness[at] = max(likeness[at], recent_likeness[at]) * _newness(popularity, item)
 
 
 @inner
@@ -135,32 +174,6 @@ def _add(corpus: Corpus, slots: np.ndarray, item: int, recency: float) -> None:
 
 
 @kernel
-def _liked(
-    terms: Pool,
-    recent: np.ndarray,
-    distances: np.ndarray,
-    against: np.ndarray,
-    cells: np.ndarray,
-    log: np.ndarray,
-    tariffs: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The user's items, latest first and without those that they dislike, and their recency."""
-    items, recencies = np.empty(PROFILE_ITEMS, np.int32), np.zeros(PROFILE_ITEMS, np.float32)
-    count = read = 0
-    for back in range(min(max(len(log), len(recent)), PROFILE_ITEMS)):
-        if back < len(recent):
-            item, counts = recent[back], not against[back]
-            recencies[count] = RECENCY ** (distances[back] - distances[0])
-        else:
-            item, recencies[count] = log[-1 - back].item, 0
-            counts = log[-1 - back].kind != SKIPPED and not verdict(cells, tariffs[0], item)[1]
-        if counts and read < PROFILE_TERMS:
-            items[count] = item
-            count, read = count + 1, read + terms.spans[item].size
-    return items[:count], recencies[:count]
-
-
-@kernel
 def _profile(corpus: Corpus, items: np.ndarray, recencies: np.ndarray) -> np.ndarray:
     """Two unit vectors: of all the items alike, and of the items by their recency."""
     prefetch_cells(corpus.terms, items)
@@ -182,9 +195,8 @@ def _profile(corpus: Corpus, items: np.ndarray, recencies: np.ndarray) -> np.nda
 
 
 @kernel
-def _search(profile: Profile, newest: int) -> tuple[np.ndarray, np.ndarray]:
+def _search(corpus: Corpus, slots: np.ndarray, newest: int) -> tuple[np.ndarray, np.ndarray]:
     """The newest items of each of the strongest terms, each with its term's strength."""
-    corpus, slots = profile
     strengths = np.zeros(len(slots), np.float32)
     for at, slot in enumerate(slots):
         if slot.lasting and is_shared(corpus, slot.term):
@@ -205,16 +217,8 @@ def _newness(popularity: np.ndarray, item: int) -> float:
 
 
 @kernel
-def _propose(profile: Profile, popularity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items, weights = _search(profile, NEWEST)
-    for at, item in enumerate(items):
-        weights[at] *= _newness(popularity, item)
-    return items, weights
-
-
-@kernel
-def _most_shared(profile: Profile) -> np.ndarray:
-    items, weights = _search(profile, 4 * NEIGHBOURS)
+def _most_shared(corpus: Corpus, slots: np.ndarray) -> np.ndarray:
+    items, weights = _search(corpus, slots, 4 * NEIGHBOURS)
     numbers, count = numbered(items)
     found, totals = np.empty(count, np.int32), np.zeros(count, np.float32)
     for at, number in enumerate(numbers):
@@ -224,21 +228,6 @@ def _most_shared(profile: Profile) -> np.ndarray:
     for at, number in enumerate(leaders):
         leaders[at] = found[number]
     return leaders
-
-
-@kernel
-def _describe(profile: Profile, popularity: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
-    (corpus, slots), (likeness, recent_likeness, new_likeness) = profile, out
-    prefetch_cells(corpus.terms, items)
-    for at, item in enumerate(items):
-        squares, lasting, recent = f32(1e-12), f32(0), f32(0)
-        for cell in cells_of(corpus.terms, item):
-            weight, slot = cell.weight * rarity(corpus, cell.term), slots[_slot(slots, cell.term)]
-            squares += weight**2
-            lasting += weight * slot.lasting
-            recent += weight * slot.recent
-        likeness[at], recent_likeness[at] = lasting / np.sqrt(squares), recent / np.sqrt(squares)
-        new_likeness[at] = max(likeness[at], recent_likeness[at]) * _newness(popularity, item)
 
 
 @kernel

@@ -14,7 +14,8 @@ import numpy as np
 
 from stream_rec.kernels.jit import Record, f32, fill, inner, kernel, scramble
 from stream_rec.kernels.simd import dot, mix, prefetch_rows
-from stream_rec.models.base import Candidates, Context, Model
+from stream_rec.models.base import Candidates, Context
+from stream_rec.models.compiled import Compiled
 from stream_rec.state.history import QUERY_DEPTH, Query
 from stream_rec.state.tables import Fixed
 from stream_rec.state.window import SAME_VISIT
@@ -44,7 +45,7 @@ class Scratch(NamedTuple):
     errors: np.ndarray
 
 
-class Embedding(Model):
+class Embedding(Compiled):
     name = "embedding"
     features = ("affinity", "latest", "lasting", "likeness")
     relative = ("affinity",)
@@ -82,10 +83,30 @@ class Embedding(Model):
         stream["events"] *= not gone.all()
         self._negatives_marked = None
 
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        if len(view.recent):
-            tables = self.sources.rows, self.targets.rows
-            _describe(*tables, view.recent, view.distances, view.against, candidates.items, out)
+    def kernels(self) -> "EmbeddingKernels":
+        return EmbeddingKernels(self.sources.rows, self.targets.rows)
+
+
+class EmbeddingKernels(NamedTuple):
+    sources: np.ndarray
+    targets: np.ndarray
+
+    @kernel
+    def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
+        (sources, targets), items, recent = self, candidates.items, query.recent
+        affinity, latest, lasting, likeness = out
+        work = new_scratch()
+        prefetch_rows(targets, items)
+        prefetch_rows(sources, items)
+        for pooled_rows, scored_rows, depth, recency, values in (
+            (sources, targets, POOLED, RECENCY, affinity),
+            (sources, targets, POOLED, SHORT_RECENCY, latest),
+            (sources, targets, len(recent), LONG_RECENCY, lasting),
+            (targets, sources, POOLED, RECENCY, likeness),
+        ):
+            pool(pooled_rows, recent[:depth], query.distances, query.against, recency, work)
+            for at, item in enumerate(items):
+                values[at] = dot(work.pooled[0].vector, scored_rows[item].vector)
 
 
 @kernel
@@ -189,28 +210,3 @@ def _adagrad(row: Record, scale: float, direction: Record) -> None:
     row.squares = f32(FORGETTING) * row.squares + scale * scale * direction.squares
     stride = scale * f32(RATE) / np.sqrt(row.squares + f32(0.1))
     mix(f32(1) - f32(L2) * abs(stride), row.vector, stride, direction.vector)
-
-
-@kernel
-def _describe(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    recent: np.ndarray,
-    distances: np.ndarray,
-    against: np.ndarray,
-    items: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    affinity, latest, lasting, likeness = out
-    work = new_scratch()
-    prefetch_rows(targets, items)
-    prefetch_rows(sources, items)
-    for pooled_rows, scored_rows, depth, recency, values in (
-        (sources, targets, POOLED, RECENCY, affinity),
-        (sources, targets, POOLED, SHORT_RECENCY, latest),
-        (sources, targets, len(recent), LONG_RECENCY, lasting),
-        (targets, sources, POOLED, RECENCY, likeness),
-    ):
-        pool(pooled_rows, recent[:depth], distances, against, recency, work)
-        for at, item in enumerate(items):
-            values[at] = dot(work.pooled[0].vector, scored_rows[item].vector)

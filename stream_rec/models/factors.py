@@ -15,6 +15,7 @@ import numpy as np
 from stream_rec.kernels.jit import Record, f32, fill, inner, kernel
 from stream_rec.kernels.simd import dot, mix
 from stream_rec.models.base import Candidates, Context
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.factored import USUAL_STARS, Factored, join_item_terms, join_user_terms
 from stream_rec.models.optimisers import Optimiser, descend, weights
 from stream_rec.state.cells import STARS
@@ -47,7 +48,7 @@ class Rules(NamedTuple):
     item_bias: float
 
 
-class BiasSVD(Factored):
+class BiasSVD(Compiled, Factored):
     name = "biassvd"
     features = (*Factored.features, "user_bias", "mood")
     biased, reach = True, 0  # reach: the most items in N(u)
@@ -81,8 +82,8 @@ class BiasSVD(Factored):
         self.implicit.mark(steps["recent"])
         _learn(self.tables(), self.rules, steps, notes)
 
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(*self.tables(), self.biased, view.user, view.recent, candidates.items, out)
+    def kernels(self) -> "FactorKernels":
+        return FactorKernels(self.tables(), self.biased)
 
     def user_terms(self, query: Query) -> np.ndarray:
         user = self.user_row(query), query.recent[: self.reach]
@@ -112,6 +113,26 @@ class FunkSVD(BiasSVD):
 
     def set_rate(self, rate: float) -> None:
         super().set_rate(FUNK_PACE * rate)
+
+
+class FactorKernels(NamedTuple):
+    tables: Tables
+    biased: bool
+
+    @kernel
+    def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
+        """The dot products of the terms, without gathering them."""
+        (users, items, implicit, mean), biased, user = self.tables, self.biased, query.user
+        prediction, interaction, item_bias, user_bias, mood = out
+        pooled = query.recent[: RECENT if len(implicit) else 0]
+        offset, taste = _user_terms(implicit, mean, biased, users[user:], pooled)
+        for at, row in enumerate(candidates.items):
+            item = items[row]
+            if item.ratings or not biased:  # until then its vector is noise
+                interaction[at], item_bias[at] = dot(item.vector, taste), item.bias
+            prediction[at] = offset + item_bias[at] + interaction[at]
+        fill(user_bias, users[user].bias)
+        fill(mood, users[user].mood)
 
 
 @kernel
@@ -198,28 +219,3 @@ def _user_terms(
     taste = np.empty(len(users[0].vector), np.float32)
     pool(users[0], implicit, recent, taste)
     return _offset(mean[0], users[0], biased), taste
-
-
-@kernel
-def _describe(
-    users: np.ndarray,
-    items: np.ndarray,
-    implicit: np.ndarray,
-    mean: np.ndarray,
-    biased: bool,
-    user: int,
-    recent: np.ndarray,
-    rows: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """The dot products of the terms, without gathering them."""
-    prediction, interaction, item_bias, user_bias, mood = out
-    pooled = recent[: RECENT if len(implicit) else 0]
-    offset, taste = _user_terms(implicit, mean, biased, users[user:], pooled)
-    for at, row in enumerate(rows):
-        item = items[row]
-        if item.ratings or not biased:  # until then its vector is noise
-            interaction[at], item_bias[at] = dot(item.vector, taste), item.bias
-        prediction[at] = offset + item_bias[at] + interaction[at]
-    fill(user_bias, users[user].bias)
-    fill(mood, users[user].mood)

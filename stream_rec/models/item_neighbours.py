@@ -13,11 +13,14 @@ the weakest pair wears down and gives way, so a row keeps the neighbours that ma
 What flows from a disliked item counts against a candidate: its share of all flow is the aversion.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_rec.kernels.jit import Record, bucket_of, f32, fill, inner, kernel
+from stream_rec.kernels.jit import Record, brief_kernel, bucket_of, f32, fill, inner, kernel, u32
 from stream_rec.kernels.simd import prefetch, prefetch_cells, prefetch_rows
-from stream_rec.models.base import Candidates, Context, Model, Votes, novelty
+from stream_rec.models.base import Candidates, Context, Votes, novelty
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.places import gather
 from stream_rec.state.history import NOWHERE, Query
 from stream_rec.state.ragged import Pool, Ragged, cells_of, has_room, relocate
@@ -28,7 +31,7 @@ DECAY = 0.85  # of a pair's weight, for each step between its items
 RECENCY = 0.8  # of an item's say in a list, for each step back in the user's history
 SLOW_RECENCY = 0.93  # the same for a second view, and for the reasons
 NEAR = 10  # the latest items, which propose
-FAR = 32  # and those that describe
+FAR = 24  # and those that describe
 BACKWARD = 0.6  # how much a backward count says about what comes next
 WAYS = 4  # slots in a bucket
 FEWEST_SLOTS = 16
@@ -54,7 +57,7 @@ PAIR = np.dtype(
 TRAFFIC = np.dtype([("mass", "f4"), ("pairs", "i4")])
 
 
-class ItemNeighbours(Model):
+class ItemNeighbours(Compiled):
     name = "item_neighbours"
     features = (
         "flow",
@@ -87,26 +90,81 @@ class ItemNeighbours(Model):
         self.traffic.mark(steps["recent"])
         self.pairs.feed(_learn, steps, self.traffic.rows)
 
-    def propose(self, view: Query) -> Votes:
-        return Votes(*_propose(*self._tables(), view.recent, view.distances, view.against))
-
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        latest = view.recent, view.distances, view.against, view.recent_stars
-        _describe(*self._tables(), *latest, view.mean, *candidates, out)
+    def kernels(self) -> "PairKernels":
+        return PairKernels(self.pairs.pool, self.traffic.rows)
 
     def similar(self, item: int) -> Votes:
         """Co-occurrence as a cosine, from nothing to double as the ratings disagree or agree."""
-        return Votes(*_similar(*self._tables(), item))
+        return Votes(*_similar(*self.kernels(), item))
 
     def items_freed(self, freed: np.ndarray) -> None:
         _drop_pairs(self.pairs.pool, freed, self.pairs.dirty)
 
     def explain(self, query: Query, items: np.ndarray) -> np.ndarray:
-        low = query.recent_stars < self.context.history.tariff["low_below"]
-        return _explain(*self._tables(), query.recent, query.distances, query.against | low, items)
+        latest = query.recent, query.recent_stars, query.distances, query.against
+        return _explain(*self.kernels(), self.context.history.tariff, *latest, items)
 
-    def _tables(self) -> tuple[Pool, np.ndarray]:
-        return self.pairs.pool, self.traffic.rows
+
+class PairKernels(NamedTuple):
+    pool: Pool
+    traffic: np.ndarray
+
+    @kernel
+    def propose(self, query: Query) -> Votes:
+        most = NEAR * MOST_SLOTS
+        items, weights, count = np.empty(most, np.int32), np.empty(most, np.float32), u32(0)
+        prefetch_cells(self.pool, query.recent[:FAR])
+        prefetch_rows(self.traffic, query.recent[:FAR])
+        for back, source in enumerate(query.recent[:NEAR]):
+            if query.against[back]:
+                continue
+            say = _say(self.traffic[source], query.distances[back])
+            for pair in cells_of(self.pool, source):
+                items[count], weights[count] = pair.item, say * _flow(pair)
+                count = u32(count + (pair.item != NOWHERE))
+        return Votes(items[:count], weights[:count])
+
+    @kernel
+    def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
+        (pool, traffic), (items, place) = self, candidates
+        flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
+        liked_flow, similarity, deviation, support, aversion = out[9:]
+        hits = np.empty(MOST_SLOTS + 1, np.uint32)
+        prefetch_rows(traffic, items)
+        for back, source in enumerate(query.recent[:FAR]):
+            row, per_mass = cells_of(pool, source), _say(traffic[source], f32(0))
+            recency = np.exp(f32(np.log(RECENCY)) * query.distances[back])
+            slow_recency = np.exp(f32(np.log(SLOW_RECENCY)) * query.distances[back])
+            rated, against = f32(query.recent_stars[back] - query.mean), query.against[back]
+            for slot in hits[: gather(row, place, hits)]:
+                pair = row[slot]
+                at, own_flow, cosine = u32(place[pair.item]), _flow(pair), _cosine(pair)
+                share = per_mass * own_flow
+                if against:
+                    aversion[at] += slow_recency * share
+                else:
+                    forward[at] += recency * per_mass * pair.forward
+                    backward[at] += recency * per_mass * pair.backward
+                    slow_flow[at] += slow_recency * share
+                    broad_flow[at] += recency * np.sqrt(share)  # rewards links from many items
+                    lift[at] += recency * own_flow
+                    latest[at] += share * f32(back < 2)
+                    earlier[at] += share * f32(back >= NEAR)
+                if not np.isnan(rated):
+                    liked_flow[at] += recency * share * rated
+                    similarity[at] += cosine
+                    deviation[at] += cosine * rated
+                    support[at] += abs(cosine)
+        for at, item in enumerate(items):
+            total = f32(forward[at] + BACKWARD * backward[at] + LEAST_FLOW)
+            flow[at] = np.log(total)
+            liked_flow[at] /= total + aversion[at]
+            aversion[at] /= aversion[at] + slow_flow[at] + f32(INDIFFERENCE)
+            slow_flow[at] = np.log(slow_flow[at] + f32(4 * LEAST_FLOW))
+            broad_flow[at] = np.log(broad_flow[at] + f32(np.sqrt(2 * LEAST_FLOW)))
+            mass[at] = np.log(traffic[item].mass + f32(PRIOR_MASS))
+            lift[at] = np.log(f32(lift[at] / (traffic[item].mass + PRIOR_MASS) + 4 * LEAST_FLOW))
+            deviation[at] /= support[at] + 0.5
 
 
 @kernel
@@ -250,80 +308,7 @@ def _cosine(pair: Record) -> float:
     return pair.products / np.sqrt((pair.own_squares + prior) * (pair.other_squares + prior))
 
 
-@kernel
-def _propose(
-    pool: Pool, traffic: np.ndarray, recent: np.ndarray, distances: np.ndarray, against: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    items, weights = np.empty(NEAR * MOST_SLOTS, np.int32), np.empty(NEAR * MOST_SLOTS, np.float32)
-    count = 0
-    prefetch_cells(pool, recent[:FAR])
-    prefetch_rows(traffic, recent[:FAR])
-    for back, source in enumerate(recent[:NEAR]):
-        if against[back]:
-            continue
-        say = _say(traffic[source], distances[back])
-        for pair in cells_of(pool, source):
-            items[count], weights[count] = pair.item, say * _flow(pair)
-            count += pair.item != NOWHERE
-    return items[:count], weights[:count]
-
-
-@kernel
-def _describe(
-    pool: Pool,
-    traffic: np.ndarray,
-    recent: np.ndarray,
-    distances: np.ndarray,
-    against: np.ndarray,
-    recent_stars: np.ndarray,
-    mean: float,
-    items: np.ndarray,
-    place: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
-    liked_flow, similarity, deviation, support, aversion = out[9:]
-    hits = np.empty(MOST_SLOTS + 1, np.int32)
-    prefetch_rows(traffic, items)
-    for back, source in enumerate(recent[:FAR]):
-        distance, row = distances[back], cells_of(pool, source)
-        recency, slow_recency = (
-            np.exp(f32(np.log(RECENCY)) * distance),
-            np.exp(f32(np.log(SLOW_RECENCY)) * distance),
-        )
-        per_mass, rated = _say(traffic[source], f32(0)), f32(recent_stars[back] - mean)
-        for slot in hits[: gather(row, place, hits)]:
-            pair = row[slot]
-            at, share = place[pair.item], per_mass * _flow(pair)
-            if against[back]:
-                aversion[at] += slow_recency * share
-            else:
-                forward[at] += recency * per_mass * pair.forward
-                backward[at] += recency * per_mass * pair.backward
-                slow_flow[at] += slow_recency * share
-                broad_flow[at] += recency * np.sqrt(share)  # rewards links from many of the items
-                lift[at] += recency * _flow(pair)
-                latest[at] += share * (back < 2)
-                earlier[at] += share * (back >= NEAR)
-            if not np.isnan(rated):
-                cosine = _cosine(pair)
-                liked_flow[at] += recency * share * rated
-                similarity[at] += cosine
-                deviation[at] += cosine * rated
-                support[at] += abs(cosine)
-    for at, item in enumerate(items):
-        total = f32(forward[at] + BACKWARD * backward[at] + LEAST_FLOW)
-        flow[at] = np.log(total)
-        liked_flow[at] /= total + aversion[at]
-        aversion[at] /= aversion[at] + slow_flow[at] + f32(INDIFFERENCE)
-        slow_flow[at] = np.log(slow_flow[at] + f32(4 * LEAST_FLOW))
-        broad_flow[at] = np.log(broad_flow[at] + f32(np.sqrt(2 * LEAST_FLOW)))
-        mass[at] = np.log(traffic[item].mass + f32(PRIOR_MASS))
-        lift[at] = np.log(f32(lift[at] / (traffic[item].mass + PRIOR_MASS) + 4 * LEAST_FLOW))
-        deviation[at] /= support[at] + 0.5
-
-
-@kernel
+@brief_kernel
 def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np.ndarray]:
     items, weights = np.empty(MOST_SLOTS, np.int32), np.empty(MOST_SLOTS, np.float32)
     count = 0
@@ -336,27 +321,28 @@ def _similar(pool: Pool, traffic: np.ndarray, item: int) -> tuple[np.ndarray, np
     return items[:count], weights[:count]
 
 
-@kernel
+@brief_kernel
 def _explain(
     pool: Pool,
     traffic: np.ndarray,
+    tariffs: np.ndarray,
     recent: np.ndarray,
+    stars: np.ndarray,
     distances: np.ndarray,
     against: np.ndarray,
     items: np.ndarray,
 ) -> np.ndarray:
     reasons = np.empty((len(items), REASONS), np.int32)
-    flows = np.empty(min(len(recent), NEAR), np.float32)
-    says = np.empty(len(flows), np.float32)
-    for back in range(len(says)):
-        says[back] = SLOW_RECENCY ** distances[back] * _say(traffic[recent[back]], f32(0))
-    for item, row in zip(items, reasons):  # noqa: B905
-        fill(flows, 0)
-        for back in range(len(flows)):
-            start, end = _bucket(pool.spans[recent[back]], item)
-            for at in range(start, end):
-                if pool.cells[at].item == item and not against[back]:
-                    flows[back] = says[back] * _flow(pool.cells[at])
+    every_flow = np.zeros((len(items), min(len(recent), NEAR)), np.float32)
+    for back, source in enumerate(recent[:NEAR]):
+        if against[back] or stars[back] < tariffs[0].low_below:
+            continue
+        say = f32(SLOW_RECENCY) ** distances[back] * _say(traffic[source], f32(0))
+        for at, item in enumerate(items):
+            start, end = _bucket(pool.spans[source], item)
+            for pair in pool.cells[start:end]:
+                every_flow[at, back] += say * _flow(pair) * f32(pair.item == item)
+    for flows, row in zip(every_flow, reasons):  # noqa: B905
         for place in range(REASONS):
             strongest, row[place] = 0, NOWHERE
             for back in range(len(flows)):

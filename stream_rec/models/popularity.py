@@ -7,12 +7,15 @@ A user with no history gets what newcomers like: the trend, times how much more 
 events came in users' first moments than of all events.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_rec.kernels.jit import Record, f32, inner, kernel
+from stream_rec.kernels.jit import Record, distinct, f32, inner, kernel
 from stream_rec.kernels.simd import prefetch_rows
 from stream_rec.models import trend
-from stream_rec.models.base import Candidates, Context, Model, Votes, novelty
+from stream_rec.models.base import Candidates, Context, Votes, novelty
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.factored import USUAL_STARS
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
@@ -50,7 +53,7 @@ ITEM = np.dtype(
 STREAM = np.dtype([*TOTALS, ("newcomers", "f8"), *trend.STREAM_FIELDS])
 
 
-class Popularity(Model):
+class Popularity(Compiled):
     name = "popularity"
     features = (
         *(f"{trait}{kind}" for kind in ("", "_gap", "_oddness", "_spread") for trait in TRAITS),
@@ -87,10 +90,11 @@ class Popularity(Model):
         status, liked_from = self.context.catalogue.status.rows, self.context.liked_from
         _learn(self.items.rows, self.stream.rows, status, steps, liked_from)
 
-    def propose(self, view: Query) -> Votes:
+    @property
+    def chart(self) -> np.ndarray:
+        """The items that lead in trend, and then those that were met since they were ordered."""
         stream = self.stream.rows[0]
-        length = stream["charted"]
-        return Votes(stream["chart"][:length], stream["chart_trends"][:length])
+        return distinct(stream["chart"][: stream["charted"]])
 
     def items_freed(self, freed: np.ndarray) -> None:
         stream = self.stream.rows[0]
@@ -106,9 +110,49 @@ class Popularity(Model):
         """The items' scores for a user with no history."""
         return _lift_for_newcomers(self.items.rows, self.stream.rows, items, self.trends(items))
 
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        latest = view.recent, view.distances, view.met, view.now
-        _describe(self.items.rows, self.stream.rows, *latest, candidates.items, out)
+    def kernels(self) -> "PopularityKernels":
+        return PopularityKernels(self.items.rows, self.stream.rows)
+
+
+class PopularityKernels(NamedTuple):
+    items: np.ndarray
+    streams: np.ndarray
+
+    @kernel
+    def propose(self, query: Query) -> Votes:
+        stream = self.streams[0]
+        length = stream.charted
+        return Votes(stream.chart[:length].copy(), stream.chart_trends[:length].copy())
+
+    @kernel
+    def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
+        (items, streams), rows, recent, now = self, candidates.items, query.recent, query.now
+        stream, n, shares = streams[0], len(TRAITS), np.empty(trend.HORIZONS, np.float32)
+        traits, gaps, oddness, spreads = out[:n], out[n:], out[2 * n :], out[3 * n :]
+        count, liked, stage_ahead, repeated, worth, newcomers = out[4 * n : 4 * n + 6]
+        stage, events = np.log(query.met + 1), stream.met + stream.repeats + 1
+        prefetch_rows(items, rows)
+        for at, row in enumerate(rows):
+            item = items[row]
+            _traits(item, stream, now, shares, traits, at)
+            count[at] = np.log(f32(item.met + 1))
+            liked[at] = _by_rating(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
+            stage_ahead[at] = item.stage - stage
+            repeated[at] = _by_event(item.repeats, item, stream.repeats / events)
+            worth[at] = _by_event(item.worth, item, stream.worth / events)
+            newcomers[at] = np.log(f32(_newcomer_lift(item, stream)))
+            for horizon in range(trend.HORIZONS - 1):
+                out[4 * n + 6 + horizon, at] = np.sqrt(shares[horizon])
+        if len(recent):
+            usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
+            for at, row in enumerate(recent[:COMPARED]):
+                _traits(items[row], stream, now, shares, usual, at)
+            for k, least in enumerate(LEAST_SPREADS):
+                mean, variance = _moments(usual[k], query.distances)
+                spread = np.sqrt(variance + least**2)
+                for at in range(len(rows)):
+                    gaps[k, at], spreads[k, at] = (traits[k, at] - mean) / spread, spread
+                    oddness[k, at] = min(gaps[k, at] ** 2, ODDEST)
 
 
 @kernel
@@ -165,45 +209,6 @@ def _lift_for_newcomers(
     for at, row in enumerate(rows):
         trends[at] *= _newcomer_lift(items[row], streams[0])
     return trends
-
-
-@kernel
-def _describe(
-    items: np.ndarray,
-    streams: np.ndarray,
-    recent: np.ndarray,
-    distances: np.ndarray,
-    met: int,
-    now: float,
-    rows: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    stream, n, shares = streams[0], len(TRAITS), np.empty(trend.HORIZONS, np.float32)
-    traits, gaps, oddness, spreads = out[:n], out[n:], out[2 * n :], out[3 * n :]
-    count, liked, stage_ahead, repeated, worth, newcomers = out[4 * n : 4 * n + 6]
-    stage, events = np.log(met + 1), stream.met + stream.repeats + 1
-    prefetch_rows(items, rows)
-    for at, row in enumerate(rows):
-        item = items[row]
-        _traits(item, stream, now, shares, traits, at)
-        count[at] = np.log(f32(item.met + 1))
-        liked[at] = _by_rating(item.liked, item, (stream.liked + 1) / (stream.ratings + 2))
-        stage_ahead[at] = item.stage - stage
-        repeated[at] = _by_event(item.repeats, item, stream.repeats / events)
-        worth[at] = _by_event(item.worth, item, stream.worth / events)
-        newcomers[at] = np.log(f32(_newcomer_lift(item, stream)))
-        for horizon in range(trend.HORIZONS - 1):
-            out[4 * n + 6 + horizon, at] = np.sqrt(shares[horizon])
-    if len(recent):
-        usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
-        for at, row in enumerate(recent[:COMPARED]):
-            _traits(items[row], stream, now, shares, usual, at)
-        for k, least in enumerate(LEAST_SPREADS):
-            mean, variance = _moments(usual[k], distances)
-            spread = np.sqrt(variance + least**2)
-            for at in range(len(rows)):
-                gaps[k, at], spreads[k, at] = (traits[k, at] - mean) / spread, spread
-                oddness[k, at] = min(gaps[k, at] ** 2, ODDEST)
 
 
 @inner

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import bucket_of, f32, inner, kernel
+from stream_rec.kernels.jit import bucket_of, f32, first_from, inner, kernel
 from stream_rec.state.ragged import Pool, Ragged, cells_of, lengthen
 from stream_rec.state.tables import Packed
 
@@ -26,6 +26,7 @@ class Corpus(NamedTuple):
     terms: Pool
     postings: Pool  # each bucket is sorted, and a cell is term · 2³² + row
     frequencies: np.ndarray
+    size: int  # items that have terms
     log_size: float
     newest: int  # a row. Rows are used again in turn, so those below it are the next newest
 
@@ -40,7 +41,9 @@ class Terms(Ragged):
 
     def corpus(self, newest: int) -> Corpus:
         log_size = math.log(self.size + 2)
-        return Corpus(self.pool, self._postings.pool, self._frequencies, log_size, newest)
+        return Corpus(
+            self.pool, self._postings.pool, self._frequencies, self.size, log_size, newest
+        )
 
     def put(self, row: int, cells: np.ndarray) -> None:
         self.restore(np.array([row]), Packed(np.array([cells.nbytes]), cells.view(np.uint8)))
@@ -88,7 +91,7 @@ def _highest(postings: Pool, term: int, start: int, stop: int, out: np.ndarray) 
     while count < len(out) and stop > start:
         first = max((stop - 1) >> ERA_BITS << ERA_BITS, start)
         bucket = cells_of(postings, _bucket(_key(term, first)))
-        at = _place(bucket, _key(term, stop)) - 1
+        at = first_from(bucket, _key(term, stop)) - 1
         while at >= 0 and bucket[at] >= _key(term, first) and count < len(out):
             out[count] = bucket[at] & 0xFFFF_FFFF
             at, count = at - 1, count + 1
@@ -104,15 +107,6 @@ def _key(term: int, row: int) -> int:
 @inner
 def _bucket(key: int) -> int:
     return bucket_of((key >> 32) + 7919 * ((key & 0xFFFF_FFFF) >> ERA_BITS), BUCKETS)
-
-
-@inner
-def _place(ascending: np.ndarray, key: int) -> int:
-    at, end = 0, len(ascending)
-    while at < end:
-        middle = (at + end) // 2
-        at, end = (middle + 1, end) if ascending[middle] < key else (at, middle)
-    return at
 
 
 @kernel
@@ -134,7 +128,7 @@ def _keys(terms: Pool, rows: np.ndarray) -> tuple[np.ndarray, int]:
 def _post(postings: Pool, keys: np.ndarray, frequencies: np.ndarray, sign: int) -> int:
     for done, key in enumerate(keys):
         row = _bucket(key)
-        place = _place(cells_of(postings, row), key)
+        place = first_from(cells_of(postings, row), key)
         if sign > 0 and not lengthen(postings, row):
             return done
         bucket = cells_of(postings, row)

@@ -11,13 +11,15 @@ is asked for, so an event counts for its user at once. Disliked items count as n
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from stream_rec.kernels.jit import Record, f32, kernel, numbered
 from stream_rec.kernels.simd import dot, mix
-from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.models.base import Candidates, Context, Votes
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.fits import Job
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query
@@ -25,7 +27,9 @@ from stream_rec.state.tables import Fixed
 from stream_rec.state.worth import counts_for
 
 RANK = 32
-RIDGE = 300.0  # λ
+RIDGE = 150.0  # λ
+HEAVY = 0.3  # a sequence's weight falls with its length, to this power
+PRIOR_LENGTH = 10  # added to each length first
 PANEL = 500_000  # visits that one step reads
 DEPTH = 1_000  # the latest cells of a history that count
 RECENCY = 0.95  # for the second view, of the latest items
@@ -39,7 +43,7 @@ ITEM = np.dtype([("vector", "f4", RANK)])
 STREAM = np.dtype([("shrinkage", "f4", RANK), ("count", "i4"), ("leaders", "i4", LEADERS)])
 
 
-class PureSVD(Model):
+class PureSVD(Compiled):
     name = "puresvd"
     features = ("whole", "lately", "liked")
     relative = ("whole",)
@@ -51,25 +55,67 @@ class PureSVD(Model):
         self.items = self.table("items", Fixed("item", ITEM), fitted=True)
         self.stream = self.table("stream", Fixed("stream", STREAM), fitted=True)
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass
-
     def fit_job(self) -> Job:
         context = self.context
         vectors = self.items.rows["vector"][: context.state.items.count].copy()
         seed = [context.settings.seed, context.history.steps]
         return partial(_fit, *context.window.latest_visits(PANEL), vectors, seed)
 
+    def kernels(self) -> "BasisKernels":
+        return BasisKernels(self.items.rows, self.stream.rows, self.context.history.tariff)
+
+
+class BasisKernels(NamedTuple):
+    rows: np.ndarray
+    streams: np.ndarray
+    tariffs: np.ndarray
+
+    @kernel
     def consider(self, query: Query) -> np.ndarray:
         """The history folded in three ways, one for each feature."""
-        history = query.cells, query.log, query.mean, query.least_stars
-        return _fold(self.items.rows, self.stream.rows, self.context.history.tariff, *history)
+        (rows, streams, tariffs), log, least_stars = self, query.log, query.least_stars
+        folded: Record = np.zeros(3, ITEM)
+        whole, lately, liked = folded[0].vector, folded[1].vector, folded[2].vector
+        for cell in query.cells[-DEPTH:]:
+            if cell.flags & MET and counts_for(tariffs[0], cell, least_stars):
+                mix(1, whole, np.sqrt(f32(cell.count)), rows[cell.item].vector)
+            if not np.isnan(cell.stars):
+                mix(1, liked, cell.stars - query.mean, rows[cell.item].vector)
+        weight = later = f32(1)
+        for at in range(len(log) - 1, -1, -1):
+            entry = log[at]
+            if counts_for(tariffs[0], entry, least_stars):
+                mix(1, lately, weight, rows[entry.item].vector)
+                later *= f32(RECENCY)
+            weight = weight if log[at - 1].time == entry.time else later  # a moment has no order
+        for each in folded:
+            for k in range(RANK):
+                each.vector[k] *= streams[0].shrinkage[k]
+        return folded
 
-    def propose(self, view: np.ndarray) -> Votes:
-        return Votes(*_propose(self.items.rows, self.stream.rows, view))
+    @kernel
+    def propose(self, folded: np.ndarray) -> Votes:
+        rows, streams, _ = self
+        items, scores = np.empty(LEADERS, np.int32), np.empty(LEADERS, np.float32)
+        leaders, best, count = streams[0].leaders[: streams[0].count], f32(0), 0
+        for at, item in enumerate(leaders):  # a fit may know more items than this process does
+            scores[at] = dot(folded[1].vector, rows[item].vector) if item < len(rows) else 0
+            best = max(best, scores[at])
+        for at, item in enumerate(leaders):
+            score = scores[at]
+            items[count], scores[count] = item, score * score
+            count += score > PROPOSED * best
+        return Votes(items[:count], scores[:count])
 
-    def describe(self, view: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(self.items.rows, view, candidates.items, out)
+    @kernel
+    def describe(self, folded: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
+        whole, lately, liked = out
+        for at, item in enumerate(candidates.items):
+            vector = self.rows[item].vector
+            share = max(dot(folded[0].vector, vector), f32(0))
+            whole[at] = np.log(share + f32(LEAST_SHARE))
+            lately[at] = np.log(max(dot(folded[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2))
+            liked[at] = dot(folded[2].vector, vector) / (share + f32(PRIOR_SHARE))
 
 
 def _fit(
@@ -84,6 +130,9 @@ def _fit(
     panel = csr_array(((visits["worth"] >= 0).astype(np.float32), columns, starts))
     panel.sum_duplicates()
     panel.data = np.sqrt(panel.data)  # a repeat counts for less than another user would
+    sizes = np.diff(panel.indptr)
+    lengths = np.repeat(sizes + PRIOR_LENGTH, sizes)
+    panel.data *= f32(lengths.mean() / lengths) ** HEAVY
     noise = np.random.default_rng(seed).standard_normal((count, RANK), np.float32)
     basis, strengths = subspace_step(panel, vectors[items] + noise * f32(JITTER / np.sqrt(count)))
     rows, stream = np.zeros(len(vectors), ITEM), np.zeros(1, STREAM)
@@ -108,60 +157,3 @@ def _whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
     kept = values > 1e-5 * values[-1]
     return vectors * kept / np.sqrt(np.where(kept, values, 1)), values * kept
-
-
-@kernel
-def _fold(
-    rows: np.ndarray,
-    streams: np.ndarray,
-    tariffs: np.ndarray,
-    cells: np.ndarray,
-    log: np.ndarray,
-    mean: float,
-    least_stars: float,
-) -> np.ndarray:
-    folded: Record = np.zeros(3, ITEM)
-    whole, lately, liked = folded[0].vector, folded[1].vector, folded[2].vector
-    for cell in cells[-DEPTH:]:
-        if cell.flags & MET and counts_for(tariffs[0], cell, least_stars):
-            mix(1, whole, np.sqrt(f32(cell.count)), rows[cell.item].vector)
-        if not np.isnan(cell.stars):
-            mix(1, liked, cell.stars - mean, rows[cell.item].vector)
-    weight = later = f32(1)
-    for at in range(len(log) - 1, -1, -1):
-        entry = log[at]
-        if counts_for(tariffs[0], entry, least_stars):
-            mix(1, lately, weight, rows[entry.item].vector)
-            later *= f32(RECENCY)
-        weight = weight if log[at - 1].time == entry.time else later  # a moment has no order
-    for each in folded:
-        for k in range(RANK):
-            each.vector[k] *= streams[0].shrinkage[k]
-    return folded
-
-
-@kernel
-def _propose(
-    rows: np.ndarray, streams: np.ndarray, folded: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    items, scores = np.empty(LEADERS, np.int32), np.empty(LEADERS, np.float32)
-    leaders, best, count = streams[0].leaders[: streams[0].count], f32(0), 0
-    for at, item in enumerate(leaders):  # a fit may know more items than this process does
-        scores[at] = dot(folded[1].vector, rows[item].vector) if item < len(rows) else 0
-        best = max(best, scores[at])
-    for at, item in enumerate(leaders):
-        score = scores[at]
-        items[count], scores[count] = item, score * score
-        count += score > PROPOSED * best
-    return items[:count], scores[:count]
-
-
-@kernel
-def _describe(rows: np.ndarray, folded: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
-    whole, lately, liked = out
-    for at, item in enumerate(items):
-        vector = rows[item].vector
-        share = max(dot(folded[0].vector, vector), f32(0))
-        whole[at] = np.log(share + f32(LEAST_SHARE))
-        lately[at] = np.log(max(dot(folded[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2))
-        liked[at] = dot(folded[2].vector, vector) / (share + f32(PRIOR_SHARE))

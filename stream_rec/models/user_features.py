@@ -7,11 +7,14 @@ each less for every later moment:
     habit(i) = log(1 + Σ_events DECAY^(moments since))
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_rec.events.kinds import SKIPPED, VIEWED
 from stream_rec.kernels.jit import Record, f32, fill, inner, kernel
-from stream_rec.models.base import Candidates, Model, Votes
+from stream_rec.models.base import Candidates, Votes
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.trend import DAY
 from stream_rec.state.history import Query
 from stream_rec.state.index import NOWHERE, first_cell, next_cell
@@ -20,6 +23,7 @@ from stream_rec.state.window import SAME_VISIT
 from stream_rec.state.worth import worth_of
 
 DECAY, QUICK_DECAY = 0.92, 0.5  # for each moment
+FADED = 0.01  # the weight below which an item is not proposed
 WEEK, SEASON = 7 * DAY, 90 * DAY
 HOUR = 3_600.0  # added to intervals before their logarithms are compared
 
@@ -39,7 +43,7 @@ FROM_LOG = ("habit", "quick_habit", "week", "season", "met_lately", "regularity"
 FROM_CELLS = ("met", "times", "invested", "last_worth", "since", "overdue", "skips", "disliked")
 
 
-class UserFeatures(Model):
+class UserFeatures(Compiled):
     """Learns nothing of its own, and proposes the user's own items."""
 
     name = "history"
@@ -48,73 +52,59 @@ class UserFeatures(Model):
     penalties = {"disliked": 10.0}  # noqa: RUF012
     say = 0.5
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass
-
-    def propose(self, view: Query) -> Votes:
-        return Votes(*_propose(view.log))
-
-    def describe(self, view: Query, candidates: Candidates, out: np.ndarray) -> None:
-        if len(view.log):
-            ratings = view.recent_stars, view.mean, view.spread
-            history = view.cells, view.log, self.context.history.tariff, view.now
-            _describe(*history, *ratings, view.met, view.repeating, *candidates, out)
+    def kernels(self) -> "HistoryKernels":
+        return HistoryKernels(self.context.history.tariff)
 
 
-@kernel
-def _propose(log: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items, weights = np.empty(len(log), np.int32), np.empty(len(log), np.float32)
-    count, weight = 0, f32(1)
-    for at in range(len(log) - 1, -1, -1):
-        items[count], weights[count] = log[at].item, weight
-        count += log[at].kind != SKIPPED
-        weight *= f32(DECAY if _starts_moment(log, at) else 1)
-    return items[:count], weights[:count]
+class HistoryKernels(NamedTuple):
+    tariffs: np.ndarray
+
+    @kernel
+    def propose(self, query: Query) -> Votes:
+        log = query.log
+        items, weights = np.empty(len(log), np.int32), np.empty(len(log), np.float32)
+        count, weight = 0, f32(1)
+        for at in range(len(log) - 1, -1, -1):
+            items[count], weights[count] = log[at].item, weight
+            count += log[at].kind != SKIPPED
+            weight *= f32(DECAY if _starts_moment(log, at) else 1)
+            if weight < FADED:
+                break
+        return Votes(items[:count], weights[:count])
+
+    @kernel
+    def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
+        cells, log, met, mean = query.cells, query.log, query.met, query.mean
+        if not len(log):
+            return
+        latest, of_cells, of_user = log[-1].time, out[len(FROM_LOG) :], out[-len(OF_USER) :]
+        now = max(query.now, latest)
+        moment_count = _from_log(log, now, candidates.place, out)
+        for at, item in enumerate(candidates.items):
+            if first_cell(cells, item) != NOWHERE:
+                _from_cells(cells, self.tariffs[0], now, item, of_cells, at)
+        together = 1  # events that share the latest one's timestamp
+        while not _starts_moment(log, len(log) - together):
+            together += 1
+        values = (  # in the order of OF_USER
+            np.log(max(met, 1)),
+            mean,
+            query.spread / max(met, 1),
+            _recent_deviation(query.recent_stars, mean, 0.0),
+            _recent_deviation(query.recent_stars, mean, 0.75),
+            np.log1p(now - latest),
+            np.log1p(latest - log[max(len(log) - 1 - together, 0)].time),
+            np.log(together),
+            np.log(moment_count),
+            query.repeating,
+        )
+        for row, value in enumerate(values):
+            fill(of_user[row], value)
 
 
 @inner
 def _starts_moment(log: np.ndarray, at: int) -> bool:
     return not at or log[at - 1].time != log[at].time
-
-
-@kernel
-def _describe(
-    cells: np.ndarray,
-    log: np.ndarray,
-    tariffs: np.ndarray,
-    clock: float,
-    recent_stars: np.ndarray,
-    mean_stars: float,
-    spread: float,
-    met: int,
-    repeat_share: float,
-    items: np.ndarray,
-    place: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    latest, of_cells, of_user = log[-1].time, out[len(FROM_LOG) :], out[-len(OF_USER) :]
-    now = max(clock, latest)
-    moment_count = _from_log(log, now, place, out)
-    for at, item in enumerate(items):
-        if first_cell(cells, item) != NOWHERE:
-            _from_cells(cells, tariffs[0], now, item, of_cells, at)
-    together = 1  # events that share the latest one's timestamp
-    while not _starts_moment(log, len(log) - together):
-        together += 1
-    values = (  # in the order of OF_USER
-        np.log(max(met, 1)),
-        mean_stars,
-        spread / max(met, 1),
-        _recent_deviation(recent_stars, mean_stars, 0.0),
-        _recent_deviation(recent_stars, mean_stars, 0.75),
-        np.log1p(now - latest),
-        np.log1p(latest - log[max(len(log) - 1 - together, 0)].time),
-        np.log(together),
-        np.log(moment_count),
-        repeat_share,
-    )
-    for row, value in enumerate(values):
-        fill(of_user[row], value)
 
 
 @inner

@@ -8,11 +8,14 @@ cosine (see `similarity`) to predict ratings:
     r̂(u, i) = r̄ᵤ + Σᵥ sim(u, v)·(rᵥᵢ − r̄ᵥ) / Σᵥ |sim(u, v)|
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered, roughly_descending
-from stream_rec.kernels.simd import prefetch, prefetch_cells
-from stream_rec.models.base import Candidates, Context, Model, Votes
+from stream_rec.kernels.jit import Record, f32, fill, inner, kernel, roughly_descending, u32
+from stream_rec.kernels.simd import mix, multiply_add, prefetch, prefetch_cells
+from stream_rec.models.base import Candidates, Context, Votes
+from stream_rec.models.compiled import Compiled
 from stream_rec.models.places import Places, gather
 from stream_rec.models.similarity import NOTHING_SHARED, add_shared, improved_similarity
 from stream_rec.state.cells import LOG_LENGTH
@@ -21,28 +24,33 @@ from stream_rec.state.ragged import Pool, cells_of
 from stream_rec.state.window import RATERS
 from stream_rec.state.worth import counts_for
 
-MATCHED = 10  # of the user's latest items, whose raters are looked at
-RECENCY = 0.82  # of an item's weight, for each step back in the user's history
+MATCHED = 12  # of the user's latest items, whose raters are looked at
+RECENCY = 0.85  # of an item's weight, for each step back in the user's history
 STALENESS = 0.993  # of a rater's weight, for each later rater of the item
+APART = 0.3  # of the weight of a shared item that is not near the first one
+MOST_RATERS = MATCHED * RATERS + 1
 NEIGHBOURS = 48
-CLOSEST = 8
-REACH = 300  # how far from the match a long history is read, either way
+REACH = 100  # how far from the match a long history is read, either way
 FETCHED = 16  # cells of each that are asked for at once, so that the waits overlap
-NEARBY = 32  # how far from the match it proposes
+NEARBY = 32  # steps from the match
+PROPOSED = 20  # how far from the match it proposes
 NEARNESS = 0.95  # of a vote, for each step from the match
 BEHIND = 0.6  # of a vote for an item before the match
-NEXT = 4  # steps after the match
+SOON = 4  # steps after the match
 BACK = 0.87  # of a shared item's part in `company`, for each step back in the user's history
+FAR_BACK = 0.98  # the same in `lasting`
 FRESHNESS = 0.9  # of a vote, for each neighbour who was at their match later
 ONE_SIDED = 0.1  # w of the improved similarities
-LEAST_VOTE, LEAST_MET = 0.01, 0.03  # added before taking logarithms
 
+FIRST = np.dtype([("sequence", "i4"), ("position", "i4"), ("item", "i4")])
+OWN = np.dtype([(name, "f4") for name in ("stars", "liked", "company", "lasting")])
 NEIGHBOUR = np.dtype(
     [
         ("sequence", "i4"),
         ("match", "i4"),  # a position in it
         ("mean", "f4"),
         ("company", "f4"),  # how much of the user's latest items lies around the match
+        ("lasting", "f4"),  # the same, looking further back
         ("freshness", "f4"),
         ("kinship", "f4"),  # how much of the two whole histories is shared
         ("pearson", "f4"),
@@ -50,23 +58,43 @@ NEIGHBOUR = np.dtype(
     ]
 )
 _BACK = (BACK ** np.arange(LOG_LENGTH)).clip(1e-12).astype(np.float32)
+_FAR_BACK = (FAR_BACK ** np.arange(LOG_LENGTH)).astype(np.float32)
 _FRESH = (FRESHNESS ** np.arange(NEIGHBOURS)).astype(np.float32)
-_AWAY = (NEARNESS ** np.arange(REACH + 1)).astype(np.float32)
+_STALE = (STALENESS ** np.arange(RATERS)).astype(np.float32)
+
+# A feature is a lane of one vector: Σ_neighbours weight(neighbour) · shape(offset from the match)
+VOTES, CLOSEST, LASTING, FRESH, EVER, KIN, NEXT, VOTERS, BEFORE = range(9)
+PEARSON, CLOSEST_PEARSON, COSINE, SUPPORT, COSINE_SUPPORT = range(BEFORE + 1, BEFORE + 6)
+SUMS = np.dtype([("lanes", "f4", 16)])
+_LEAST = f32([0.01, 0.01, 0.01, 0.03, 0.03, 0.03])  # added to the lanes that end as logarithms
 
 
-class UserNeighbours(Model):
+def _shapes() -> np.ndarray:
+    """A row for each offset from −REACH on, and then one for a visit that gives no vote."""
+    offsets, shapes = np.arange(-REACH, REACH + 1), np.zeros(2 * REACH + 2, SUMS)
+    lanes, away = shapes["lanes"][:-1].T, NEARNESS ** abs(offsets)
+    lanes[[VOTES, CLOSEST, LASTING]] = away * np.where(offsets > 0, 1, BEHIND)
+    lanes[FRESH], lanes[[EVER, KIN]], lanes[VOTERS] = away, 1, abs(offsets) <= NEARBY
+    lanes[NEXT], lanes[BEFORE] = (offsets > 0) & (offsets <= SOON), offsets < -SOON
+    return shapes
+
+
+_SHAPES = _shapes()
+_AROUND = np.sqrt(_SHAPES["lanes"][:, FRESH])
+
+
+class UserNeighbours(Compiled):
     name = "user_neighbours"
-    features = (
+    features = (  # in the order of the lanes
         "votes",
         "closest_votes",
-        "next_votes",
+        "lasting_votes",
         "fresh_votes",
-        "best_vote",
-        "agreeing_votes",
-        "voters",
-        "met_before",
         "met_ever",
         "kin",
+        "next_votes",
+        "voters",
+        "met_before",
         "pearson",
         "closest_pearson",
         "cosine",
@@ -79,65 +107,145 @@ class UserNeighbours(Model):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._own = Places(context.state)
+        self._own, self._found = Places(context.state.items), Places(context.state.sequences)
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass  # the window has learned them
+    def kernels(self) -> "WindowKernels":
+        window, scratch = self.context.window, (self._own.empty(), self._found.empty())
+        tables = window.heads.rows, window.visits.pool, window.raters.pool
+        return WindowKernels(*tables, self.context.history.tariff, *scratch)
 
+
+class WindowKernels(NamedTuple):
+    heads: np.ndarray
+    visits: Pool
+    raters: Pool
+    tariffs: np.ndarray
+    own: np.ndarray  # scratch: each item's place in the user's log
+    found: np.ndarray  # scratch: each sequence's place among the raters
+
+    @kernel
     def consider(self, query: Query) -> np.ndarray:
-        window, log = self.context.window, query.log
-        tables = window.heads.rows, window.visits.pool
-        latest = query.recent, query.distances, query.against
-        neighbours = _find_neighbours(*tables, window.raters.pool, query.pseudonym, *latest)
-        totals = query.least_stars, query.mean, query.spread, query.squares
-        with self._own.of(log["item"].copy()) as place:
-            _compare(neighbours, *tables, self.context.history.tariff, log, *totals, place)
+        neighbours = _find_neighbours(self, query)
+        for at, entry in enumerate(query.log):
+            self.own[entry.item] = at
+        _compare(self, query, neighbours)
+        for entry in query.log:
+            self.own[entry.item] = NOWHERE
         return neighbours
 
-    def propose(self, view: np.ndarray) -> Votes:
-        return Votes(*_propose(view, self.context.window.visits.pool))
+    @kernel
+    def propose(self, neighbours: np.ndarray) -> Votes:
+        most = len(neighbours) * (2 * PROPOSED + 1)
+        items, weights, count = np.empty(most, np.int32), np.empty(most, np.float32), u32(0)
+        for neighbour in neighbours:
+            start, stop, shift = _around(self.visits, neighbour, PROPOSED)
+            for position in range(start, stop):
+                visit, shape = self.visits.cells[position], _SHAPES[u32(position + shift)].lanes
+                items[count], weights[count] = visit.item, neighbour.company * shape[VOTES]
+                count = u32(count + (visit.worth >= 0))
+        return Votes(items[:count], weights[:count])
 
-    def describe(self, view: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
-        _describe(view, self.context.window.visits.pool, candidates.place, out)
+    @kernel
+    def describe(self, neighbours: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
+        sums: Record = np.zeros(len(candidates.items) + 4, SUMS)
+        weights, totals, hits = sums[-3:], sums[-4].lanes, np.empty(2 * REACH + 2, np.uint32)
+        for neighbour in neighbours:
+            _weigh(neighbour, weights[0].lanes, weights[1].lanes, weights[2].lanes)
+            mix(1, totals, 1, weights[0].lanes)
+            _add_visits(self.visits, neighbour, weights, candidates.place, hits, sums)
+        for at in range(len(candidates.items)):
+            own = sums[at].lanes
+            for lane in range(PEARSON):
+                share = own[lane] / (totals[lane] + f32(1e-30))
+                out[lane, at] = np.log(share + _LEAST[lane]) if lane < len(_LEAST) else share
+            out[PEARSON, at] = own[PEARSON] / (own[SUPPORT] + f32(0.5))
+            out[CLOSEST_PEARSON, at] = own[CLOSEST_PEARSON] / (own[SUPPORT] + f32(0.5))
+            out[COSINE, at], out[SUPPORT, at] = (
+                own[COSINE] / (own[COSINE_SUPPORT] + 1),
+                own[SUPPORT],
+            )
+        fill(out[-1], np.log1p(totals[VOTES]))
+
+
+@inner
+def _weigh(neighbour: Record, votes: np.ndarray, ratings: np.ndarray, support: np.ndarray) -> None:
+    """A neighbour's weights: of a vote, of a rating's deviation, and of there being a rating."""
+    votes[VOTES] = votes[EVER] = votes[NEXT] = votes[BEFORE] = neighbour.company
+    votes[CLOSEST], votes[LASTING] = neighbour.company**2, neighbour.lasting
+    votes[FRESH], votes[KIN], votes[VOTERS] = neighbour.freshness, neighbour.kinship, 1
+    ratings[PEARSON], support[SUPPORT] = neighbour.pearson, abs(neighbour.pearson)
+    ratings[CLOSEST_PEARSON] = neighbour.pearson * abs(neighbour.pearson)
+    ratings[COSINE] = support[COSINE_SUPPORT] = neighbour.cosine
+
+
+@inner
+def _add_visits(
+    visits: Pool,
+    neighbour: Record,
+    weights: np.ndarray,
+    place: np.ndarray,
+    hits: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    start, stop, shift = _around(visits, neighbour, REACH)
+    theirs = visits.cells[start:stop]
+    for position in hits[: gather(theirs, place, hits)]:
+        visit = theirs[position]
+        own, rated = sums[u32(place[visit.item])].lanes, not np.isnan(visit.stars)
+        shape = _SHAPES[u32(position + start + shift if visit.worth >= 0 else len(_SHAPES) - 1)]
+        multiply_add(own, weights[0].lanes, shape.lanes, own)
+        mix(1, own, visit.stars - neighbour.mean if rated else f32(0), weights[1].lanes)
+        mix(1, own, f32(rated), weights[2].lanes)
+
+
+@inner
+def _around(visits: Pool, neighbour: Record, reach: int) -> tuple[int, int, int]:
+    """The cells within reach of the match, and what turns a cell into its row of the shapes."""
+    span = visits.spans[neighbour.sequence]
+    match = span.start + neighbour.match
+    return (
+        max(match - reach, span.start),
+        min(match + reach + 1, span.start + span.size),
+        REACH - match,
+    )
 
 
 @kernel
-def _find_neighbours(
-    heads: np.ndarray,
-    visits: Pool,
-    raters: Pool,
-    own_pseudonym: int,
-    recent: np.ndarray,
-    distances: np.ndarray,
-    against: np.ndarray,
-) -> np.ndarray:
+def _find_neighbours(tables: WindowKernels, query: Query) -> np.ndarray:
     """The raters who share most of the latest items, each matched at the latest one shared."""
-    rows, positions, items = np.empty((3, MATCHED * RATERS), np.int32)
-    weights, count = np.empty(len(rows), np.float32), 0
-    prefetch_cells(raters, recent[:MATCHED])
-    for back, item in enumerate(recent[:MATCHED]):
-        weight = f32(RECENCY ** distances[back])
-        for rater in cells_of(raters, item)[::-1]:
-            rows[count], positions[count] = rater.sequence, rater.position
-            items[count], weights[count] = item, weight
-            count += not against[back]
-            weight *= f32(STALENESS)
-    numbers, distinct = numbered(rows[:count])
-    shared, first_at = np.zeros(distinct, np.float32), np.empty(distinct, np.int32)
-    for at in range(count - 1, -1, -1):
-        first_at[numbers[at]] = at
-    for at in range(count):
-        apart = abs(positions[at] - positions[first_at[numbers[at]]])
-        shared[numbers[at]] += weights[at] * (1.0 if apart <= NEARBY else 0.3)
+    firsts, shared = np.empty(MOST_RATERS, FIRST), np.empty(MOST_RATERS, np.float32)
+    count = _count_raters(tables, query, firsts, shared)
     neighbours, found = np.empty(NEIGHBOURS + 1, NEIGHBOUR), 0
-    for number in roughly_descending(shared)[: NEIGHBOURS + 1]:
-        at, neighbour = int(first_at[number]), neighbours[found]
-        neighbour.sequence, head = rows[at], heads[rows[at]]
-        neighbour.match = _locate(
-            cells_of(visits, rows[at]), items[at], positions[at] - head.dropped
-        )
-        found += neighbour.match != NOWHERE and head.pseudonym != own_pseudonym
+    for number in roughly_descending(shared[:count])[: NEIGHBOURS + 1]:
+        first: Record = firsts[number]
+        neighbour = neighbours[found]
+        neighbour.sequence, head = first.sequence, tables.heads[first.sequence]
+        theirs = cells_of(tables.visits, first.sequence)
+        neighbour.match = _locate(theirs, first.item, first.position - head.dropped)
+        found += neighbour.match != NOWHERE and head.pseudonym != query.pseudonym
     return neighbours[: min(found, NEIGHBOURS)]
+
+
+@inner
+def _count_raters(
+    tables: WindowKernels, query: Query, firsts: np.ndarray, shared: np.ndarray
+) -> int:
+    """Each rater once: where they were first found, and how much they share. Returns how many."""
+    count = u32(0)
+    prefetch_cells(tables.raters, query.recent[:MATCHED])
+    for back, item in enumerate(query.recent[:MATCHED]):
+        raters, weight = cells_of(tables.raters, item), f32(RECENCY ** query.distances[back])
+        for at in range(0 if query.against[back] else len(raters)):
+            rater, first = raters[u32(len(raters) - 1 - at)], firsts[count]
+            first.sequence, first.position, first.item = rater.sequence, rater.position, item
+            shared[count], sequence = 0, u32(rater.sequence)
+            number = tables.found[sequence] = min(u32(tables.found[sequence]), count)
+            count = u32(count + (number == count))
+            is_near = abs(rater.position - firsts[number].position) <= NEARBY
+            shared[number] += weight * _STALE[at] * (f32(1) if is_near else f32(APART))
+    for first in firsts[:count]:
+        tables.found[first.sequence] = NOWHERE
+    return count
 
 
 @inner
@@ -149,56 +257,21 @@ def _locate(sequence: np.ndarray, item: int, start: int) -> int:
     return NOWHERE
 
 
-@inner
-def _window(neighbour: Record, reach: int) -> tuple[int, int]:
-    """Where in their history the reading starts, and the match's place from there."""
-    start = max(neighbour.match - reach, 0)
-    return start, neighbour.match - start
-
-
 @kernel
-def _compare(
-    neighbours: np.ndarray,
-    heads: np.ndarray,
-    visits: Pool,
-    tariffs: np.ndarray,
-    own: np.ndarray,
-    least_stars: float,
-    own_mean: float,
-    own_spread: float,
-    own_squares: float,
-    place: np.ndarray,
-) -> None:
-    hits, times = np.empty(2 * REACH + 2, np.int32), np.empty(len(neighbours))
-    for neighbour in neighbours:
-        start = visits.spans[neighbour.sequence].start + _window(neighbour, REACH)[0]
+def _compare(tables: WindowKernels, query: Query, neighbours: np.ndarray) -> None:
+    visits, own = tables.visits, np.empty(len(query.log), OWN)
+    hits, times = np.empty(2 * REACH + 2, np.uint32), np.empty(len(neighbours), np.uint32)
+    for number, neighbour in enumerate(neighbours):
+        start, _, shift = _around(visits, neighbour, REACH)
+        times[number] = visits.cells[REACH - shift].time
         for ahead in range(0, FETCHED, 4):
             prefetch(visits.cells[start + ahead])
-    liked = np.empty(len(own), np.float32)
-    for at, entry in enumerate(own):
-        liked[at] = counts_for(tariffs[0], entry, least_stars)
+    for back, entry in enumerate(query.log[::-1]):
+        liked, cell = f32(counts_for(tables.tariffs[0], entry, query.least_stars)), own[-1 - back]
+        cell.stars, cell.liked = entry.stars, liked
+        cell.company, cell.lasting = liked * _BACK[back], liked * _FAR_BACK[back]
     for number, neighbour in enumerate(neighbours):
-        start, match = _window(neighbour, REACH)
-        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + REACH + 1]
-        total = heads[neighbour.sequence]
-        mean = total.stars / max(total.ratings, 1)
-        pearson = cosine = NOTHING_SHARED
-        shared = company = f32(0)
-        for position in hits[: gather(theirs, place, hits)]:
-            cell, own_position = theirs[position], place[theirs[position].item]
-            nearness = _BACK[len(own) - 1 - own_position] * np.sqrt(_AWAY[abs(position - match)])
-            shared += liked[own_position]
-            company += liked[own_position] * nearness
-            stars = own[own_position].stars
-            pearson = add_shared(pearson, stars - own_mean, cell.stars - mean)
-            cosine = add_shared(cosine, stars, cell.stars)
-        spread = total.squares - mean * total.stars
-        neighbour.mean, neighbour.company = mean, company**2
-        neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** 3
-        neighbour.pearson = improved_similarity(pearson, own_spread, spread, ONE_SIDED)
-        neighbour.cosine = improved_similarity(cosine, own_squares, total.squares, ONE_SIDED)
-        times[number] = theirs[match].time
-    for number, neighbour in enumerate(neighbours):
+        _compare_one(tables, query, own, neighbour, hits)
         later = 0
         for time in times:
             later += time > times[number]
@@ -206,66 +279,24 @@ def _compare(
 
 
 @inner
-def _vote(neighbour: Record, offset: int) -> float:
-    return neighbour.company * _AWAY[abs(offset)] * f32(1 if offset > 0 else BEHIND)
-
-
-@kernel
-def _propose(neighbours: np.ndarray, visits: Pool) -> tuple[np.ndarray, np.ndarray]:
-    most = len(neighbours) * (2 * NEARBY + 1)
-    items, weights, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
-    for neighbour in neighbours:
-        start, match = _window(neighbour, NEARBY)
-        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + NEARBY + 1]
-        for position, cell in enumerate(theirs):
-            items[count], weights[count] = cell.item, _vote(neighbour, position - match)
-            count += cell.worth >= 0
-    return items[:count], weights[:count]
-
-
-@kernel
-def _describe(neighbours: np.ndarray, visits: Pool, place: np.ndarray, out: np.ndarray) -> None:
-    votes, closest_votes, next_votes, fresh_votes, best_vote, agreeing_votes, voters = out[:7]
-    met_before, met_ever, kin, pearson, closest_pearson, cosine, support, company = out[7:]
-    cosine_support, hits = np.zeros(len(votes), np.float32), np.empty(2 * REACH + 2, np.int32)
-    all_company = all_kinship = f32(1e-9)
-    for rank, neighbour in enumerate(neighbours):
-        all_company += neighbour.company
-        all_kinship += neighbour.kinship
-        start, match = _window(neighbour, REACH)
-        theirs = cells_of(visits, neighbour.sequence)[start : neighbour.match + REACH + 1]
-        for position in hits[: gather(theirs, place, hits)]:
-            cell, offset = theirs[position], position - match
-            at, vote = place[cell.item], _vote(neighbour, offset)
-            if cell.worth >= 0:
-                votes[at] += vote
-                closest_votes[at] += vote * (rank < CLOSEST)
-                next_votes[at] += vote * (0 < offset <= NEXT)
-                fresh_votes[at] += neighbour.freshness * _AWAY[abs(offset)]
-                best_vote[at] = max(best_vote[at], vote)
-                agreeing_votes[at] += vote * neighbour.pearson
-                voters[at] += abs(offset) <= NEARBY
-                met_before[at] += neighbour.company * (offset < -NEXT)
-                met_ever[at] += neighbour.company
-                kin[at] += neighbour.kinship
-            if not np.isnan(cell.stars):
-                deviation = cell.stars - neighbour.mean
-                pearson[at] += neighbour.pearson * deviation
-                closest_pearson[at] += neighbour.pearson * abs(neighbour.pearson) * deviation
-                support[at] += abs(neighbour.pearson)
-                cosine[at] += neighbour.cosine * deviation
-                cosine_support[at] += neighbour.cosine
-    for at in range(len(votes)):
-        votes[at] = np.log(votes[at] / all_company + f32(LEAST_VOTE))
-        met_ever[at] = np.log(met_ever[at] / all_company + f32(LEAST_MET))
-        kin[at] = np.log(kin[at] / all_kinship + f32(LEAST_MET))
-        fresh_votes[at] = np.log(fresh_votes[at] + f32(0.3))
-        closest_votes[at] /= all_company
-        next_votes[at] /= all_company
-        best_vote[at] /= all_company
-        agreeing_votes[at] /= all_company
-        met_before[at] /= all_company
-        pearson[at] /= support[at] + 0.5
-        closest_pearson[at] /= support[at] + 0.5
-        cosine[at] /= cosine_support[at] + 1
-        company[at] = all_company
+def _compare_one(
+    tables: WindowKernels, query: Query, own: np.ndarray, neighbour: Record, hits: np.ndarray
+) -> None:
+    start, stop, shift = _around(tables.visits, neighbour, REACH)
+    theirs, head = tables.visits.cells[start:stop], tables.heads[neighbour.sequence]
+    mean = neighbour.mean = head.stars / max(head.ratings, 1)
+    pearson = cosine = NOTHING_SHARED
+    shared = company = lasting = f32(0)
+    for position in hits[: gather(theirs, tables.own, hits)]:
+        visit, nearness = theirs[position], _AROUND[u32(position + start + shift)]
+        cell = own[u32(tables.own[visit.item])]
+        shared += cell.liked
+        company += cell.company * nearness
+        lasting += cell.lasting * nearness
+        pearson = add_shared(pearson, cell.stars - query.mean, visit.stars - mean)
+        cosine = add_shared(cosine, cell.stars, visit.stars)
+    neighbour.company, neighbour.lasting = company**2 * np.sqrt(company), lasting**3
+    neighbour.kinship = (shared / np.sqrt(len(own) * len(theirs) + 1)) ** 3
+    spread = head.squares - mean * head.stars
+    neighbour.pearson = improved_similarity(pearson, query.spread, spread, ONE_SIDED)
+    neighbour.cosine = improved_similarity(cosine, query.squares, head.squares, ONE_SIDED)

@@ -5,6 +5,8 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from copy import deepcopy
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from stream_rec.state.cells import read_history, to_rating
 from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import UNKNOWN
 from stream_rec.verbs import Entry, Item, Page, Rated, Reads
+
+_entry: Any = partial(tuple.__new__, Entry)  # three times as fast as calling the class
 
 
 class Answers(Reads):
@@ -102,8 +106,11 @@ class Answers(Reads):
 
     def _described(self, top: Ranked, query: Query | None = None) -> Page:
         reasons = self.ranker.reasons(query, top.items) if query else [()] * len(top.items)
-        entries = list(map(Entry, self._ids(top.items), top.scores.tolist(), reasons))
-        titles = self.engine.catalogue.titles(top.items.tolist())
+        rows = top.items.tolist()
+        fields = zip(
+            map(self._items.values.__getitem__, rows), top.scores.tolist(), reasons, strict=True
+        )
+        entries, titles = list(map(_entry, fields)), self.engine.catalogue.titles(rows)
         return Page(entries, titles, personal=bool(query and len(query.recent)))
 
     def _known(self, items: Iterable[Id]) -> list[int]:

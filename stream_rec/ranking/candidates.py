@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import f32, inner, kernel, roughly_descending
+from stream_rec.kernels.jit import f32, first_from, inner, kernel, roughly_descending, u32
 from stream_rec.kernels.simd import prefetch_cells, prefetch_rows
 from stream_rec.state.facts import Matcher, matches
 from stream_rec.state.history import flags_of
@@ -41,15 +41,15 @@ class VoteTotals(NamedTuple):
 @kernel
 def tally(votes: VoteTotals, count: int, items: np.ndarray, weights: np.ndarray, say: float) -> int:
     """Add one model's votes, scaled to sum to its say. Returns how many items have votes."""
-    total = f32(1e-12)
-    for weight in weights:
-        total += weight
-    scale = f32(say) / total
+    sums = np.zeros(8, np.float32)  # side by side, so that no addition waits for the last
+    for at, weight in enumerate(weights):
+        sums[at & 7] += weight
+    scale, voted = f32(say) / (sums.sum() + f32(1e-12)), u32(count)
     for at, item in enumerate(items):
-        votes.voted[count] = item
-        count += votes.totals[item] == 0
-        votes.totals[item] += max(scale * weights[at], f32(1e-12))
-    return count
+        votes.voted[voted], total = item, votes.totals[u32(item)]
+        votes.totals[u32(item)] = total + scale * weights[at] + f32(1e-12)
+        voted = u32(voted + (total == 0))
+    return int(np.int64(voted))
 
 
 @kernel
@@ -162,8 +162,5 @@ def _has_seen(cells: np.ndarray, item: int, seen: int) -> bool:
 
 @inner
 def _holds(ascending: np.ndarray, item: int) -> bool:
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < item else (low, middle)
-    return low < len(ascending) and ascending[low] == item
+    at = first_from(ascending, item)
+    return at < len(ascending) and ascending[at] == item

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from stream_rec.kernels.jit import Record, chance, kernel, numbered, scramble
-from stream_rec.ranking.features import CANDIDATES, FeatureBuilder
+from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.ranking.labels import ROWS, labels_of, sample
+from stream_rec.ranking.pipeline import CANDIDATES
 from stream_rec.state.cells import SEEN_FLAGS, UNRATE
 from stream_rec.state.recording import LONG_MOMENT
 from stream_rec.state.vocabulary import UNKNOWN
@@ -129,7 +130,11 @@ class Examples:
         query = history.query(user)
         if query.now >= time:  # the list was asked for before any event of this time
             query = query._replace(now=float(history.stream.rows["before"][0]))
-        usual, features, chosen = builder.describe_choice(query, item, self._seen())
+        *_, usual, features = builder.served(query, self._seen())
+        if len(places := np.flatnonzero(usual == item)):
+            chosen = features[:, places[0]]
+        else:
+            chosen = builder.describe(query, np.array([item], np.int32))[:, 0]
         self._close_oldest(time)
         slot = self._open[self._opened % MOST_OPEN]
         self._opened += 1

@@ -15,13 +15,13 @@ import numpy as np
 from stream_rec.kernels.jit import Record, f32, inner, kernel
 from stream_rec.kernels.simd import combine, mix
 
-UNITS = 64
-PASSES, FURTHER_PASSES = 10, 5  # over the examples: from nothing, and from an earlier network
+UNITS = 32
+PASSES, FURTHER_PASSES = 12, 6  # over the examples: from nothing, and from an earlier network
 BATCH = 64  # examples
 SAMPLE = 4_000  # examples from which the features are standardised
 NOISE, FURTHER_NOISE = 0.5, 0.15  # that a unit's sum starts with; it wakes dead ones
 LEAST_SPREAD = 1e-3  # a feature that varies less is not used
-LANES = 32  # candidates that are scored together
+LANES = 64  # candidates that are scored together
 BLOCK = np.dtype([("values", "f4", LANES)])
 BIAS, OUTPUT = -2, -1  # a unit is a row: its slopes, then these
 
@@ -39,7 +39,7 @@ class Rates(NamedTuple):
 
     weights: float
     units: float
-    decay: float = 0.14  # of the weights in the first step, times √examples
+    decay: float = 0.25  # of the weights in the first step, times √examples
 
 
 class Scaling(NamedTuple):

@@ -8,13 +8,14 @@ import numpy as np
 
 from stream_rec.events.checks import Id
 from stream_rec.kernels.jit import distinct, numbered
-from stream_rec.models import Votes
-from stream_rec.models.content import NO_VOTES, Content
+from stream_rec.models.base import NO_VOTES, Votes
+from stream_rec.models.content import Content
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.candidates import NO_ITEMS
 from stream_rec.ranking.exploration import explored
-from stream_rec.ranking.features import CANDIDATES, FeatureBuilder, Views
+from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.ranking.pages import page_of
+from stream_rec.ranking.pipeline import CANDIDATES, Shortlist
 from stream_rec.ranking.retrieval import Ranked, Retrieval, best
 from stream_rec.ranking.selection import Selection
 from stream_rec.ranking.versions import Versions
@@ -36,13 +37,12 @@ class Ranker:
     def top(self, query: Query, selection: Selection) -> Ranked:
         if not len(query.recent):
             return self._charted(query, selection, self.engine.popularity.welcome)
-        shortlist = views, _, usual = self.builder.shortlist(query, selection.seen)
+        shortlist = *_, usual, features = self.builder.shortlist(query, selection.seen)
         first_block = selection.n <= len(usual) == CANDIDATES and selection.is_plain
         if first_block and self._clocks_agree(query, usual):
-            features = self.builder.describe_list(query, views, usual)
             return best(usual, self.versions.current.ranking.score(features), selection.n)
         retrieval = self._retrieval(query, selection)
-        return self._page(self._personal(retrieval, *shortlist), query, selection, retrieval)
+        return self._page(self._personal(retrieval, shortlist), query, selection, retrieval)
 
     def trending(self, query: Query, selection: Selection) -> Ranked:
         return self._charted(query, selection, self.engine.popularity.trends)
@@ -68,8 +68,7 @@ class Ranker:
         if by_trend:
             scores = self.engine.popularity.trends(given)
         elif len(query.recent):
-            views, _, usual = self.builder.shortlist(query)
-            scores = self._scores(views, usual, given)
+            scores = self._scores(self.builder.shortlist(query), given)
         else:
             scores = self.engine.popularity.welcome(given)
         order = np.lexsort((-scores, self.engine.catalogue.withdrawn(given, self.clock())))
@@ -78,25 +77,23 @@ class Ranker:
     def predict(self, query: Query, item: int) -> float:
         """In stars. An unknown item is the tables' spare row, of which nothing was learned."""
         row = self.engine.state.items.count if item == UNKNOWN else item
-        _, features = self.builder.describe(self.builder.consider(query), np.array([row], np.int32))
+        features = self.builder.describe(query, np.array([row], np.int32))
         return float(self.versions.current.rating.score(features)[0])
 
     def reasons(self, query: Query, items: np.ndarray) -> list[tuple[Id, ...]]:
         """For each item, the ids of the user's items that led to it."""
-        id_of = self.engine.state.items.values.__getitem__
+        ids = self.engine.state.items.values
         for model in self.engine.models:
             if (reasons := model.explain(query, items)) is not None:
-                rows = zip(*(map(id_of, column) for column in reasons.T.tolist()), strict=True)
-                counts = (reasons != NOWHERE).sum(axis=1).tolist()
-                named = [ids[:count] for count, ids in zip(counts, rows, strict=True)]
+                named = ([ids[item] for item in row if item != NOWHERE] for row in reasons.tolist())
                 if self.engine.turnover.dead:
-                    return [tuple(id for id in ids if id != DEAD) for ids in named]
-                return named
+                    named = ([id for id in row if id != DEAD] for row in named)
+                return list(map(tuple, named))
         return [()] * len(items)
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
         """Each model's list without the others. One that proposes nothing scans the catalogue."""
-        builder, selection = self.builder, Selection(n)
+        pipeline, selection = self.builder.pipeline, Selection(n)
         retrieval = self._retrieval(query, selection)
         allowed = retrieval.newest(self.engine.state.items.count)
         counts = self.engine.popularity.items.rows["met"][allowed]
@@ -104,12 +101,11 @@ class Ranker:
             "popularity": _leaders(allowed, counts, n),
             "trending": self.trending(query, selection),
         }
-        views = builder.consider(query)
-        for model, view in list(zip(self.engine.models, views, strict=True))[2:]:
-            items = allowed
+        for model in self.engine.models[2:]:
+            items, view = allowed, model.consider(query)
             if model.say:
-                items = retrieval.take(builder.proposals(views, model), max(n, CANDIDATES), n)
-            alone = _leaders(items, builder.opinion(model, view, items), n)
+                items = retrieval.take(pipeline.proposals(model, view), max(n, CANDIDATES), n)
+            alone = _leaders(items, pipeline.opinion(model, view, items), n)
             lists[model.name] = alone if len(query.recent) else lists["trending"]
         return lists
 
@@ -124,26 +120,27 @@ class Ranker:
         self, query: Query, selection: Selection, score: Callable[[np.ndarray], np.ndarray]
     ) -> Ranked:
         retrieval = self._retrieval(query, selection)
-        chart = distinct(self.engine.popularity.propose(query).items)
+        chart = self.engine.popularity.chart
         blocks = retrieval.blocks(chart, _multiplied(score), max(len(chart), CANDIDATES))
         return self._page(blocks, query, selection, retrieval)
 
-    def _scores(self, views: Views, usual: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        items, features = self.builder.describe(views, usual, wanted)
-        return self.versions.current.ranking.score(features)[_places(items, wanted)]
+    def _scores(self, shortlist: Shortlist, wanted: np.ndarray) -> np.ndarray:
+        score, places = self.versions.current.ranking.score, _places(shortlist.items, wanted)
+        described = [shortlist.features]
+        if len(others := wanted[places >= len(shortlist.items)]):
+            described.append(self.builder.describe(shortlist.query, others, shortlist))
+        return np.concatenate([score(features) for features in described])[places]
 
-    def _personal(
-        self, retrieval: Retrieval, views: Views, proposals: np.ndarray, usual: np.ndarray
-    ) -> Iterator[Ranked]:
+    def _personal(self, retrieval: Retrieval, shortlist: Shortlist) -> Iterator[Ranked]:
         def log_odds(items: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
-            scores = self._scores(views, usual, items)
+            scores = self._scores(shortlist, items)
             return scores if factors is None else scores + np.log(factors)
 
-        return retrieval.blocks(proposals, log_odds)
+        return retrieval.blocks(shortlist.proposals, log_odds)
 
     def _later(self, query: Query, retrieval: Retrieval) -> Iterator[Ranked]:
         """Personal blocks, for which no work is done unless they are reached."""
-        yield from self._personal(retrieval, *self.builder.shortlist(query))
+        yield from self._personal(retrieval, self.builder.shortlist(query))
 
     def _neighbours(self, item: int) -> Votes:
         """By behaviour and by content, each item once with the sum of its weights."""
@@ -181,5 +178,5 @@ def _leaders(items: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
 
 
 def _places(items: np.ndarray, some: np.ndarray) -> np.ndarray:
-    """Where each of `some` lies among the items, which are distinct."""
+    """Where each of `some` lies among the items, which are distinct. Others count on from there."""
     return numbered(np.concatenate([items, some]))[0][len(items) :]

@@ -12,7 +12,7 @@ import numpy as np
 from stream_rec.kernels.jit import distinct
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.candidates import NO_ITEMS, Filter, disliked, scan, sift, sift_matching
-from stream_rec.ranking.features import CANDIDATES
+from stream_rec.ranking.pipeline import CANDIDATES
 from stream_rec.ranking.selection import Selection
 from stream_rec.state.cells import MET, SEEN_FLAGS
 from stream_rec.state.facts import CATEGORY, Clause

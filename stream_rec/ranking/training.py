@@ -18,7 +18,7 @@ EXAMPLES_A_TREE = 250  # more trees than this allows would learn noise
 RANKING, RATING = Rates(weights=0.02, units=0.003), Rates(0.001, 0.001, 0.4)  # ratings are noisier
 TOP = 10
 SHUFFLED_LISTS = 50
-BLOCK = 16 * network.LANES  # rows
+BLOCK = 8 * network.LANES  # rows
 TREES: dict[str, Any] = {
     "learning_rate": 0.1,
     "num_leaves": 16,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import Record, inner, kernel
+from stream_rec.kernels.jit import Record, brief_kernel, inner
 from stream_rec.ranking import network
 from stream_rec.ranking.network import Network
 
@@ -80,7 +80,7 @@ def _flatten(node: dict[str, Any], splits: np.ndarray, leaves: np.ndarray) -> in
     return node["split_index"]
 
 
-@kernel
+@brief_kernel
 def _score(
     weights: np.ndarray,
     splits: np.ndarray,

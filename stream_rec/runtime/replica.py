@@ -49,7 +49,7 @@ class Replica(Answers):
         self.core = Core(meta.settings, fits_inline=False)
         super().__init__(self.core.ranker)
         self._keeper = Checkpoint(store, meta, ITEM_SHARD)
-        self._users_keys = [store.keys.shard(meta, p).users for p in range(meta.shards)]
+        self._hashes = [store.keys.shard(meta, p).users for p in range(meta.shards)]
         self._training = Training(store, meta)
         self.trained = Trained(self.core, self._training)
         self._lock, self._following = ReadWriteLock(), threading.Lock()
@@ -73,12 +73,12 @@ class Replica(Answers):
         """These users' rows in one round trip, after which the items are no older than they."""
         named = [user for user in asked if user is not None]
         reads = [
-            ("HMGET", self._users_key(user), users.field(STORED, user), users.field(LIVE, user))
+            ("HMGET", self._hash(user), users.field(STORED, user), users.field(LIVE, user))
             for user in named
         ]
         head = "HMGET", self._keeper.keys.head, "feed", REVISION, "owner"
         *found, (cursor, revision, owner) = self._store.batch([*reads, head])
-        if owner is None and not self._still_stands():
+        if owner is None and getattr(metas.read(self._store), "stamp", None) != self.meta.stamp:
             raise Replaced(f"the state under {self._store.keys.prefix!r} has been replaced")
         if (cursor or b"") != self._cursor or int(revision or 0) != self.trained.revision:
             self._catch_up(cursor or b"", int(revision or 0))
@@ -106,12 +106,8 @@ class Replica(Answers):
                 self._pages[request] = version, page
         return Page([*page.entries], *page[1:])
 
-    def _still_stands(self) -> bool:
-        meta = metas.read(self._store)
-        return meta is not None and meta.stamp == self.meta.stamp
-
-    def _users_key(self, user: Id) -> str:
-        return self._users_keys[home(user, self.meta.shards)]
+    def _hash(self, user: Id) -> str:
+        return self._hashes[home(user, self.meta.shards)]
 
     def _catch_up(self, cursor: bytes, revision: int) -> None:
         with self._following:

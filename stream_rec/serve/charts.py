@@ -61,14 +61,16 @@ async def rate(request: Request) -> Response:
 async def results_by_day(request: Request) -> Response:
     given = RESULTS.read(request)
     results = await backend_of(request).ask(lambda reads: reads.results())
-    variants = {each.placement: each.variants for each in results.placements}
+    found = [
+        place.variants for place in results.placements if place.placement == given["placement"]
+    ]
     series = {
         variant.variant: [
             (date.fromisoformat(day.date).toordinal(), getattr(day, given["measure"]) / day.users)
             for day in variant.days
             if day.users
         ]
-        for variant in reversed(variants.get(given["placement"], []))
+        for variant in reversed(found[0] if found else [])
     }
     days = sorted({day for line in series.values() for day, _ in line})
     ticks = {day: f"{date.fromordinal(day):%d %b}" for day in days[:: -(len(days) // 4 + 1)]}

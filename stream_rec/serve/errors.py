@@ -13,16 +13,15 @@ SPELLED_OUT = 3  # problems that the one-line reason repeats
 
 class Problems(ValueError):
     def __init__(self, problems: list[Problem]) -> None:
-        reasons = list(map(_spelled_out, problems[:SPELLED_OUT]))
-        if len(problems) > SPELLED_OUT:
-            reasons.append(f"and {len(problems) - SPELLED_OUT:,} more")
-        super().__init__("; ".join(reasons))
+        some = [
+            problem.message
+            if problem.index is None
+            else f"event {problem.index}: {problem.message}"
+            for problem in problems[:SPELLED_OUT]
+        ]
+        more = [f"and {len(problems) - len(some):,} more"] if problems[SPELLED_OUT:] else []
+        super().__init__("; ".join(some + more))
         self.problems = problems
-
-
-def _spelled_out(problem: Problem) -> str:
-    place = "" if problem.index is None else f"event {problem.index}: "
-    return place + problem.message
 
 
 def response(_: Request, error: Exception) -> Response:

@@ -3,7 +3,7 @@
 The query string is read once, here. Litestar's own reading costs more than a list does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, get_origin
 from urllib.parse import parse_qsl
 
@@ -86,15 +86,15 @@ class Parameters:
         if schema.get("type") == "object":
             content = {"application/json": {"schema": schema}}
             return parameter | {"description": f"{meaning} As JSON.", "content": content}
-        repeats = " Repeat it for each." if name in self._repeated else ""
+        repeats = " Repeat it for each." * (name in self._repeated)
         return parameter | {"description": meaning + repeats, "schema": schema}
 
 
 _TYPES: dict[Any, type] = {"integer": int, "number": float, "boolean": bool}
 
 
-def _pairs(query: bytes) -> list[tuple[str, str]]:
+def _pairs(query: bytes) -> Iterator[tuple[str, str]]:
     try:
-        return parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+        return iter(parse_qsl(query.decode(), keep_blank_values=True, errors="strict"))
     except UnicodeDecodeError:
         raise InvalidField("query", query, "must be percent-encoded UTF-8") from None

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.kernels.jit import inner, kernel
+from stream_rec.kernels.jit import first_from, inner, kernel
 from stream_rec.state.ragged import Pool, Ragged
 from stream_rec.state.tables import Packed
 
@@ -184,23 +184,13 @@ def _keys(terms: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return keys
 
 
-@inner
-def _first(keys: np.ndarray, key: int) -> int:
-    """Where the keys from this one on begin."""
-    at, end = 0, len(keys)
-    while at < end:
-        middle = (at + end) // 2
-        at, end = (middle + 1, end) if keys[middle] < key else (at, middle)
-    return at
-
-
 @kernel
 def _count(keys: np.ndarray, tests: np.ndarray, clause: int) -> int:
     count = 0
     for test in tests:
         if test.clause == clause:
-            count += _first(keys, _key(test.term, test.high) + 1)
-            count -= _first(keys, _key(test.term, test.low))
+            count += first_from(keys, _key(test.term, test.high) + 1)
+            count -= first_from(keys, _key(test.term, test.low))
     return count
 
 
@@ -210,8 +200,8 @@ def _mark(
 ) -> None:
     for test in tests:
         if test.clause == clause:
-            start = _first(keys, _key(test.term, test.low))
-            _set_bits(maybe, rows[start : _first(keys, _key(test.term, test.high) + 1)])
+            start = first_from(keys, _key(test.term, test.low))
+            _set_bits(maybe, rows[start : first_from(keys, _key(test.term, test.high) + 1)])
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_rec.events.kinds import RATED
-from stream_rec.kernels.jit import kernel
+from stream_rec.kernels.jit import brief_kernel, kernel
 from stream_rec.settings import Settings
 from stream_rec.state import recording
 from stream_rec.state.cells import CELL, ENTRY, UNRATE, read_entries
@@ -88,7 +88,9 @@ class Histories:
         spread = max(squares - mean * stars, 0.0)
         latest = _latest(cells, log, self.tariff)
         repeating = (steps - met) / (steps + 1)
-        return Query(user, cells, log, *latest, mean, squares, spread, alias, met, repeating, now)
+        return Query(
+            int(user), cells, log, *latest, mean, squares, spread, alias, met, repeating, now
+        )
 
 
 class History(Histories):
@@ -171,7 +173,7 @@ def _advance(streams: np.ndarray, steps: np.ndarray) -> None:
                 stream.ticks += 1
 
 
-@kernel
+@brief_kernel
 def _latest(
     cells: np.ndarray, log: np.ndarray, tariffs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:

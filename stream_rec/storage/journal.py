@@ -61,8 +61,7 @@ class Journal:
                     yield events[max(since - self.end, 0) :]
                     self._size, self.end = self._size + len(line), self.end + len(events)
         # Format 1 noted no position. There, only what a killed process leaves passes for torn.
-        by_a_kill = b"\n" not in rest and b"\0" not in rest
-        torn = by_a_kill if acknowledged is None else b"\n" not in rest[:-1]
+        torn = b"\n" not in rest[:-1] and (acknowledged is not None or not {*rest} & {*b"\0\n"})
         if self.end < (promised := max(since, acknowledged or 0)) or not torn:
             raise self._damaged(self._lost(promised, rest))
         if not starts:
@@ -83,7 +82,7 @@ class Journal:
                     if (events := _events(line.lstrip(b"\0"))) is None:
                         exact = False
                     else:
-                        yield events[max(since - position, 0) :] if exact else events
+                        yield events[max(since - position, 0) * exact :]
                         position += len(events)
             self.end = max(self.end, position)
 
@@ -166,11 +165,9 @@ class Journal:
         return self._folder / f"journal-{start:015}.log"
 
     def _lost(self, until: int, rest: bytes) -> str:
-        missing = f"events {self.end:,} to {until:,} are missing"
-        if not rest:
-            return missing
         bad = f"{self._path(self._start).name} has a bad line at byte {self._size:,}"
-        return f"{bad}, and {missing}" if until > self.end else bad
+        missing = f"events {self.end:,} to {until:,} are missing"
+        return ", and ".join([bad] * bool(rest) + [missing] * (until > self.end or not rest))
 
     def _damaged(self, how: str) -> ValueError:
         return ValueError(

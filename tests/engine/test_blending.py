@@ -100,7 +100,7 @@ def test_example_holds_the_features_from_before_the_user_acted():
     rec = Recommender()
     rec.learn_many(frame([("bo", "heat", 4), ("bo", "up", 4), ("ann", "heat", 4)], 1000))
     builder, query = rec.ranker.builder, rec.engine.history.query(1)
-    _, before = builder.describe(builder.consider(query), np.array([1], np.int32))
+    before = builder.describe(query, np.array([1], np.int32))
     rec.learn_one("ann", "up", 5, 2000)
     rec.learn_many(frame([("cy", item, 3) for item in range(OPEN + 1)]))
     example = rec.core.examples.latest()[1]

@@ -44,8 +44,8 @@ class Twin:
 
     def features(self, user):
         builder = self.rec.ranker.builder
-        views = builder.consider(self.rec.engine.history.query(user))
-        return dict(zip(builder.names, builder.describe(views, self.items)[1], strict=True))
+        features = builder.describe(self.rec.engine.history.query(user), self.items)
+        return dict(zip(builder.names, features, strict=True))
 
     def history(self, user, until=None):
         return [met for met in self.events[:until] if met.user == user]

@@ -120,7 +120,7 @@ def test_user_neighbours(twin):
             votes[met.item] += company * side * user_neighbours.NEARNESS ** abs(position - match)
     features = twin.features(0)
     assert features["user_neighbours.pearson"] == approx(predicted, abs=1e-4)
-    expected = np.log(votes / found["company"].sum() + user_neighbours.LEAST_VOTE)
+    expected = np.log(votes / found["company"].sum() + user_neighbours._LEAST[0])
     assert features["user_neighbours.votes"] == approx(expected, abs=1e-4)
 
 
@@ -180,10 +180,11 @@ def test_pure_svd_completes_a_history_as_ridge_regression_does(make_twin):
     met = np.zeros((200, len(twin.items)))
     for event in twin.events[:CHUNK]:
         met[event.user, event.item] = event.worth >= 0
-    gram, own = (
-        met.T @ met,
-        np.isin(twin.items, [event.item for event in twin.history(0) if event.worth >= 0]),
-    )
+    lengths = np.bincount([event.user for event in twin.events[:CHUNK]], minlength=200)
+    usual = lengths @ (lengths + pure_svd.PRIOR_LENGTH) / lengths.sum()
+    met *= (usual / (lengths[:, None] + pure_svd.PRIOR_LENGTH)) ** pure_svd.HEAVY
+    gram = met.T @ met
+    own = np.isin(twin.items, [event.item for event in twin.history(0) if event.worth >= 0])
     completed = own @ np.linalg.solve(gram + pure_svd.RIDGE * np.eye(len(gram)), gram)
     found = np.exp(twin.features(0)["puresvd.whole"]) - pure_svd.LEAST_SHARE
     assert found == approx(completed, abs=0.02)

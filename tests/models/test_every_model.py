@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from stream_rec import Recommender
-from stream_rec.models import registry
+from stream_rec.models import Candidates, registry
 from stream_rec.models.factored import Factored
+from stream_rec.models.places import Places
 from stream_rec.state.history import CHUNK
 from stream_rec.state.vocabulary import pseudonym
 
@@ -54,9 +55,10 @@ def features(rec, user, items):
     """As the models wrote them, before the blender's own guard against NaN."""
     rec.flush()
     query, items = rec.engine.history.query(user), np.array(items, np.int32)
-    builder, model = rec.ranker.builder, rec.engine.models[-1]
+    model = rec.engine.models[-1]
     out = np.zeros((len(model.features), len(items)), np.float32)
-    builder._fill(items, [(model, model.consider(query), slice(None))], out)
+    with Places(rec.engine.state.items).of(items) as place:
+        model.describe(model.consider(query), Candidates(items, place), out)
     return out
 
 
@@ -189,5 +191,5 @@ def test_terms_multiply_to_the_prediction_that_lists_use(planted):
     factored = [model for model in rec.engine.models if isinstance(model, Factored)]
     assert len(factored) == 8
     for model in factored:
-        predicted = rec.ranker.builder.opinion(model, model.consider(query), items)
+        predicted = rec.ranker.builder.pipeline.opinion(model, model.consider(query), items)
         assert model.item_terms(items) @ model.user_terms(query) == pytest.approx(predicted, 1e-4)

@@ -129,7 +129,7 @@ def test_the_network_follows_the_gradient_of_its_softmax_through_both_layers(pla
     model.optimiser = optimisers.Optimiser.of("sgd", 0.1, 0)
 
     def log_likelihood():
-        met, other = rec.ranker.builder.opinion(model, query, np.int32([item, rival]))
+        met, other = rec.ranker.builder.pipeline.opinion(model, query, np.int32([item, rival]))
         return -np.log1p(embedding.NEGATIVES * np.exp(float(other - met)))
 
     layers = model.units["into"]["vector"][:, ::9], model.units["out"]["vector"][:, ::9]

@@ -45,9 +45,6 @@ class Refitted(Factored):
     def fold_in(self, ratings: np.ndarray, items: Side) -> tuple[float, np.ndarray]:
         """One user's bias and vector, from their stars less the mean and the items' biases."""
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass
-
     def fit_job(self) -> Job:
         blank = np.zeros(self.context.state.items.count, self.items.rows.dtype)
         return partial(

@@ -39,9 +39,6 @@ class Strategy(Model):
     def scores(self, query: Query, items: np.ndarray) -> np.ndarray:
         """For the items, which are all that have a row and the spare one."""
 
-    def learn(self, steps: np.ndarray, notes: np.ndarray) -> None:
-        pass
-
     def consider(self, query: Query) -> tuple[Query, np.ndarray]:
         return query, self.scores(query, np.arange(self.context.state.items.count + 1, dtype="i4"))
 

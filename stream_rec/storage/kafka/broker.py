@@ -130,8 +130,7 @@ class Broker:
     def records(self, partition: int, offsets: range) -> Iterator[Any]:
         """Those of these events' records that the topic still has."""
         source = Partition(self.deployment.topic, partition)
-        at = max(offsets.start, self.held(source.topic)[partition].start) if offsets else 0
-        if at not in offsets:
+        if not offsets or (at := max(offsets.start, self._start(source))) >= offsets.stop:
             return
         with closing(self.consumer()) as consumer, self.reaching():
             consumer.assign([source])
@@ -139,8 +138,7 @@ class Broker:
             while at < offsets.stop:
                 records = consumer.poll(1000 * self.timeout).get(source, ())
                 yield from (record for record in records if record.offset in offsets)
-                before, at = at, consumer.position(source)
-                if at == before:
+                if at == (at := consumer.position(source)):
                     raise ConnectionError(f"the topic {source.topic} does not answer")
 
     def committed(self) -> dict[int, OffsetAndMetadata]:
@@ -218,6 +216,9 @@ class Broker:
                 time.sleep(0.1)
             return ask(admin)
 
+    def _start(self, source: Partition) -> int:
+        return self.held(source.topic)[source.partition].start
+
     def _offsets(self, name: str, partitions: Iterable[int], which: int) -> Offsets:
         wanted = {Partition(name, number): which for number in partitions}
         with self._using(KafkaAdminClient) as admin:
@@ -235,12 +236,11 @@ class Broker:
                     made.close()
             try:
                 yield client
-            except errors.KafkaError:
+            except (errors.KafkaError, RuntimeError) as error:  # the latter: another closed it
                 self._discard(kind, client)
-                raise
-            except RuntimeError as error:  # another thread has closed it
-                self._discard(kind, client)
-                raise errors.KafkaError(error) from None
+                raise (
+                    errors.KafkaError(error) if isinstance(error, RuntimeError) else error
+                ) from None
 
     def _connect(self, kind: type, options: dict[str, Any]) -> Any:
         merged = clients.DEFAULTS | options | self._options | clients.FIXED

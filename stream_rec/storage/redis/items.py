@@ -106,8 +106,7 @@ def _listed_fields(log: bytes) -> Iterator[bytes]:
 
 
 def _fields(table: str, rows: np.ndarray) -> Iterator[bytes]:
-    name = table.encode()
-    return (b"%b:%d" % (name, row) for row in rows.tolist())
+    return map((table.encode().replace(b"%", b"%%") + b":%d").__mod__, rows.tolist())
 
 
 def _changes_field(version: int) -> bytes:

@@ -44,30 +44,32 @@ def delete_all(store: Store) -> None:
         store.delete_all(key(""))
 
 
-def put_list(key: str, items: Sequence[Id], scores: Sequence[float]) -> Command:
-    # Packed by msgspec: redis-py takes far longer over a hundred arguments. It prints the scores
-    # too, which Lua and Python are both slow to do.
-    printed = msgspec.json.encode(scores)[1:-1].decode().split(",") if scores else []
-    entries = list(chain.from_iterable(zip(printed, map(str, items), strict=True)))
-    return "EVAL", _REPLACE, 1, key, msgspec.msgpack.encode(entries)
+def put_top(keys: Keys, user: Id, items: list[Id], scores: list[float]) -> Iterator[Command]:
+    yield _replace(keys.top(user), items, scores)
+
+
+def strike(keys: Keys, user: Id, items: list[Id]) -> Iterator[Command]:
+    """Take items off a list, until there is time to make it anew."""
+    yield "ZREM", keys.top(user), *items
 
 
 def put_seen(keys: Keys, user: Id, items: list[Id], seen: bool) -> Iterator[Command]:
-    """Seen items also leave the user's list, until there is time to make it anew."""
     yield "SADD" if seen else "SREM", keys.seen(user), *items
-    if seen:
-        yield "ZREM", keys.top(user), *items
 
 
 def replace_seen(keys: Keys, user: Id, items: list[Id]) -> Iterator[Command]:
     yield "DEL", keys.seen(user)
     if items:
-        yield "SADD", keys.seen(user), *items
+        yield from put_seen(keys, user, items, True)
 
 
 def erase(keys: Keys, user: Id) -> Iterator[Command]:
     for key in (keys.top(user), keys.seen(user)):
         yield "DEL", key
+
+
+def put_similar(keys: Keys, item: Id, items: list[Id], scores: list[float]) -> Iterator[Command]:
+    yield _replace(keys.similar(item), items, scores)
 
 
 def put_listing(keys: Keys, new: Listing, old: Listing | None) -> Iterator[Command]:
@@ -100,3 +102,15 @@ def put_trends(keys: Keys, trends: Iterable[tuple[Listing, float]]) -> Iterator[
             for key in (keys.trending, *map(keys.category, listing.categories)):
                 charts.setdefault(key, []).extend((trend, listing.item))
     return (("ZADD", key, *entries) for key, entries in charts.items())
+
+
+def _replace(key: str, items: Sequence[Id], scores: Sequence[float]) -> Command:
+    # Packed by msgspec: redis-py takes far longer over a hundred arguments. It prints the scores
+    # too, which Lua and Python are both slow to do.
+    printed = msgspec.json.encode(scores)[1:-1].decode().split(",") if scores else []
+    entries = _flat(zip(printed, map(str, items), strict=True))
+    return "EVAL", _REPLACE, 1, key, msgspec.msgpack.encode(entries)
+
+
+def _flat(pairs: Iterable[tuple]) -> list:
+    return list(chain.from_iterable(pairs))
