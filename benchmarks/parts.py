@@ -19,7 +19,7 @@ from timing import markdown
 from stream_rec import Recommender
 from stream_rec.kernels.jit import one_thread
 from stream_rec.ranking import training
-from stream_rec.ranking.pipeline import CANDIDATES
+from stream_rec.ranking.candidates import CANDIDATES
 from stream_rec.ranking.trees import Forest
 from stream_rec.replay import replay
 from stream_rec.replay.generate import SHAPES, generate

@@ -48,6 +48,7 @@ _BY_MODEL = {
         "stage_ahead": "how much later than now users tend to meet the item",
         "repeated": "how often users come back to the item",
         "worth": "the mean worth of the item's events",
+        "days": "the time since the item's first event",
         "newcomers": "how much new users favour the item",
     },
     "item_neighbours": {
@@ -99,6 +100,8 @@ _BY_MODEL = {
         "whole": "goes with the user's whole history",
         "lately": "goes with the user's recent history",
         "liked": "goes with what the user liked",
+        "residual": "how the user rated items that go with it, against their means",
+        "support": "how many of the user's rated items go with it",
     },
     "content": {
         "likeness": "described like the user's items",

@@ -149,7 +149,7 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, int]:
 def distinct(keys: np.ndarray) -> np.ndarray:
     """Each key once, in order of appearance."""
     numbers, count = numbered(keys)
-    found = np.empty(count, np.int32)
+    found = np.empty(count, keys.dtype)
     for at, number in enumerate(numbers):
         found[number] = keys[at]
     return found

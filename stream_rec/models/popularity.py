@@ -44,6 +44,7 @@ ITEM = np.dtype(
     [
         *TOTALS,
         ("born", "i8"),  # the stream's count when it was first met
+        ("born_at", "f8"),  # and the time of its earliest event
         *trend.ITEM_FIELDS,
         ("stage", "f4"),  # how deep into their history (log) users lately meet it
         ("events", "f4"),  # its latest,
@@ -63,6 +64,7 @@ class Popularity(Compiled):
         "repeated",
         "worth",
         "newcomers",
+        "days",
         *(f"share_{half_life}" for half_life in trend.HALF_LIVES[:-1]),
     )
     relative = ("trend",)
@@ -129,7 +131,7 @@ class PopularityKernels(NamedTuple):
         (items, streams), rows, recent, now = self, candidates.items, query.recent, query.now
         stream, n, shares = streams[0], len(TRAITS), np.empty(trend.HORIZONS, np.float32)
         traits, gaps, oddness, spreads = out[:n], out[n:], out[2 * n :], out[3 * n :]
-        count, liked, stage_ahead, repeated, worth, newcomers = out[4 * n : 4 * n + 6]
+        count, liked, stage_ahead, repeated, worth, newcomers, days = out[4 * n : 4 * n + 7]
         stage, events = np.log(query.met + 1), stream.met + stream.repeats + 1
         prefetch_rows(items, rows)
         for at, row in enumerate(rows):
@@ -141,8 +143,9 @@ class PopularityKernels(NamedTuple):
             repeated[at] = _by_event(item.repeats, item, stream.repeats / events)
             worth[at] = _by_event(item.worth, item, stream.worth / events)
             newcomers[at] = np.log(f32(_newcomer_lift(item, stream)))
+            days[at] = np.log1p(f32(max(now - item.born_at, 0) / trend.DAY)) if item.met else 0
             for horizon in range(trend.HORIZONS - 1):
-                out[4 * n + 6 + horizon, at] = np.sqrt(shares[horizon])
+                out[4 * n + 7 + horizon, at] = np.sqrt(shares[horizon])
         if len(recent):
             usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
             for at, row in enumerate(recent[:COMPARED]):
@@ -166,6 +169,7 @@ def _learn(
         item, news = items[step.item], novelty(step.gap, trend.DAY)
         if step.first:
             status[step.item].listed = True
+            item.born_at = min(item.born_at, step.time) if item.met else step.time
             item.born = item.born if item.met else stream.met
             stage = np.log(f32(step.position + 1))
             item.stage += (stage - item.stage) / min(item.met + 1, STAGE_MEMORY)

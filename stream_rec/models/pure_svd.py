@@ -8,6 +8,11 @@ eigenvalues of XᵀX, a history x is completed by
 which is a ridge regression of each item on all the others, kept to a low rank. Each fit moves V by
 one step of subspace iteration, on the window's latest sequences. A history is folded in when a list
 is asked for, so an event counts for its user at once. Disliked items count as not met.
+
+The vectors also make item neighbours of the user's whole history, to predict a rating from. With
+e a rating less its item's mean and the user's mean of those, and w = max(0, cos(i, j))²:
+
+    residual(i) = Σⱼ w · eⱼ / (Σⱼ w + 1)
 """
 
 from functools import partial
@@ -16,11 +21,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.kernels.jit import Record, f32, kernel, numbered
-from stream_rec.kernels.simd import dot, mix
+from stream_rec.kernels.jit import Record, f32, fill, inner, kernel, numbered
+from stream_rec.kernels.simd import combine, dot, mix
 from stream_rec.models.base import Candidates, Context, Votes
 from stream_rec.models.compiled import Compiled
 from stream_rec.models.fits import Job
+from stream_rec.models.popularity import PRIOR_RATINGS
 from stream_rec.state.cells import MET
 from stream_rec.state.history import Query
 from stream_rec.state.tables import Fixed
@@ -39,13 +45,17 @@ PRIOR_SHARE = 0.15  # shrinks the mean rating of the items that lead to a candid
 LEADERS = 1_024  # the items with the longest vectors, among which it proposes
 PROPOSED = 0.3  # of the best score, the least that gets a vote
 
-ITEM = np.dtype([("vector", "f4", RANK)])
+RATED = 256  # the latest cells whose ratings are compared with a candidate
+LANES = 64  # candidates that are compared together
+
+ITEM = np.dtype([("vector", "f4", RANK), ("scale", "f4"), ("mean", "f4")])  # scale: 1 / length
+BLOCK = np.dtype([("values", "f4", LANES)])
 STREAM = np.dtype([("shrinkage", "f4", RANK), ("count", "i4"), ("leaders", "i4", LEADERS)])
 
 
 class PureSVD(Compiled):
     name = "puresvd"
-    features = ("whole", "lately", "liked")
+    features = ("whole", "lately", "liked", "residual", "support")
     relative = ("whole",)
     formula = {"whole": 0.2, "lately": 0.3}  # noqa: RUF012
     say = 0.3
@@ -65,14 +75,19 @@ class PureSVD(Compiled):
         return BasisKernels(self.items.rows, self.stream.rows, self.context.history.tariff)
 
 
+class Folded(NamedTuple):
+    vectors: np.ndarray
+    cells: np.ndarray
+
+
 class BasisKernels(NamedTuple):
     rows: np.ndarray
     streams: np.ndarray
     tariffs: np.ndarray
 
     @kernel
-    def consider(self, query: Query) -> np.ndarray:
-        """The history folded in three ways, one for each feature."""
+    def consider(self, query: Query) -> Folded:
+        """The history folded in three ways, one for each of the first features."""
         (rows, streams, tariffs), log, least_stars = self, query.log, query.least_stars
         folded: Record = np.zeros(3, ITEM)
         whole, lately, liked = folded[0].vector, folded[1].vector, folded[2].vector
@@ -91,15 +106,15 @@ class BasisKernels(NamedTuple):
         for each in folded:
             for k in range(RANK):
                 each.vector[k] *= streams[0].shrinkage[k]
-        return folded
+        return Folded(folded, query.cells)
 
     @kernel
-    def propose(self, folded: np.ndarray) -> Votes:
+    def propose(self, view: Folded) -> Votes:
         rows, streams, _ = self
         items, scores = np.empty(LEADERS, np.int32), np.empty(LEADERS, np.float32)
         leaders, best, count = streams[0].leaders[: streams[0].count], f32(0), 0
         for at, item in enumerate(leaders):  # a fit may know more items than this process does
-            scores[at] = dot(folded[1].vector, rows[item].vector) if item < len(rows) else 0
+            scores[at] = dot(view.vectors[1].vector, rows[item].vector) if item < len(rows) else 0
             best = max(best, scores[at])
         for at, item in enumerate(leaders):
             score = scores[at]
@@ -108,14 +123,63 @@ class BasisKernels(NamedTuple):
         return Votes(items[:count], scores[:count])
 
     @kernel
-    def describe(self, folded: np.ndarray, candidates: Candidates, out: np.ndarray) -> None:
-        whole, lately, liked = out
+    def describe(self, view: Folded, candidates: Candidates, out: np.ndarray) -> None:
+        whole, lately, liked, residual, support = out
         for at, item in enumerate(candidates.items):
             vector = self.rows[item].vector
-            share = max(dot(folded[0].vector, vector), f32(0))
+            share = max(dot(view.vectors[0].vector, vector), f32(0))
             whole[at] = np.log(share + f32(LEAST_SHARE))
-            lately[at] = np.log(max(dot(folded[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2))
-            liked[at] = dot(folded[2].vector, vector) / (share + f32(PRIOR_SHARE))
+            lately[at] = np.log(
+                max(dot(view.vectors[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2)
+            )
+            liked[at] = dot(view.vectors[2].vector, vector) / (share + f32(PRIOR_SHARE))
+        directions, sums = np.zeros((RANK, LANES), np.float32), np.empty(3, BLOCK)
+        for start in range(0, len(candidates.items), LANES):
+            items, cells = candidates.items[start : start + LANES], view.cells[-RATED:]
+            _aim(self.rows, self.streams[0].shrinkage, items, directions)
+            _compare(self.rows, cells, directions, sums, residual[start:], support[start:])
+
+
+@inner
+def _aim(rows: np.ndarray, shrinkage: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
+    """A column for each item. Its product with another's vector and scale is their cosine."""
+    for at, row in enumerate(items):
+        item = rows[row]
+        for k in range(RANK):
+            out[k, at] = item.vector[k] * shrinkage[k] * item.scale
+
+
+@inner
+def _compare(
+    rows: np.ndarray,
+    cells: np.ndarray,
+    directions: np.ndarray,
+    sums: Record,
+    residual: np.ndarray,
+    support: np.ndarray,
+) -> None:
+    weights, total, weighted = sums[0].values, sums[1].values, sums[2].values
+    fill(total, 0)
+    fill(weighted, 0)
+    errors, count = f32(0), 0
+    for cell in cells:
+        item = rows[cell.item]
+        if not np.isnan(cell.stars) and item.scale:
+            combine(weights, item.vector, directions, 0)
+            _square_positive(weights, item.scale)
+            mix(1, total, 1, weights)
+            mix(1, weighted, cell.stars - item.mean, weights)
+            errors, count = errors + cell.stars - item.mean, count + 1
+    for at in range(min(LANES, len(residual))):
+        residual[at] = (weighted[at] - total[at] * errors / f32(count + 3)) / (total[at] + f32(1))
+        support[at] = np.sqrt(total[at])
+
+
+@inner
+def _square_positive(values: np.ndarray, scale: float) -> None:
+    for at in range(len(values)):
+        value = max(values[at] * scale, f32(0))
+        values[at] = value * value
 
 
 def _fit(
@@ -127,20 +191,49 @@ def _fit(
     columns, count = numbered(visits["item"].copy())
     items = np.empty(count, np.int32)
     items[columns] = visits["item"]
-    panel = csr_array(((visits["worth"] >= 0).astype(np.float32), columns, starts))
-    panel.sum_duplicates()
-    panel.data = np.sqrt(panel.data)  # a repeat counts for less than another user would
-    sizes = np.diff(panel.indptr)
-    lengths = np.repeat(sizes + PRIOR_LENGTH, sizes)
-    panel.data *= f32(lengths.mean() / lengths) ** HEAVY
+    panel = csr_array((_entries(columns, count, starts, visits["worth"] >= 0), columns, starts))
     noise = np.random.default_rng(seed).standard_normal((count, RANK), np.float32)
     basis, strengths = subspace_step(panel, vectors[items] + noise * f32(JITTER / np.sqrt(count)))
     rows, stream = np.zeros(len(vectors), ITEM), np.zeros(1, STREAM)
     rows["vector"][items] = basis
     stream["shrinkage"] = shrinkage = strengths / (strengths + RIDGE)
-    leaders = items[np.argsort(-np.square(basis) @ shrinkage, stable=True)[:LEADERS]]
+    lengths = np.sqrt(np.square(basis) @ shrinkage)
+    rows["scale"][items], rows["mean"][items] = (
+        1 / (lengths + 1e-6),
+        _means(columns, visits["stars"]),
+    )
+    leaders = items[np.argsort(-lengths, stable=True)[:LEADERS]]
     stream["count"], stream["leaders"][0, : len(leaders)] = len(leaders), np.sort(leaders)
     return {"items": rows, "stream": stream}
+
+
+def _means(columns: np.ndarray, stars: np.ndarray) -> np.ndarray:
+    """Each item's mean rating, shrunk towards that of all."""
+    sums, counts = (
+        np.bincount(columns, np.nan_to_num(stars)),
+        np.bincount(columns, ~np.isnan(stars)),
+    )
+    return (sums + PRIOR_RATINGS * sums.sum() / max(counts.sum(), 1)) / (counts + PRIOR_RATINGS)
+
+
+@kernel
+def _entries(columns: np.ndarray, count: int, starts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Each visit's part of X. A user's n visits to an item add up to √n."""
+    entries, times = np.zeros(len(columns), np.float32), np.zeros(count, np.float32)
+    usual = 0.0
+    for row in range(len(starts) - 1):
+        length = starts[row + 1] - starts[row]
+        usual += (length + PRIOR_LENGTH) * length / len(columns)
+    for row in range(len(starts) - 1):
+        start, stop = starts[row], starts[row + 1]
+        weight = f32((usual / (stop - start + PRIOR_LENGTH)) ** HEAVY)
+        for at in range(start, stop):
+            before = times[columns[at]]
+            times[columns[at]] += wanted[at]
+            entries[at] = weight * (np.sqrt(times[columns[at]]) - np.sqrt(before))
+        for column in columns[start:stop]:
+            times[column] = 0
+    return entries
 
 
 def subspace_step(matrix: csr_array, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,15 @@ import numpy as np
 
 from stream_rec.kernels.jit import f32, first_from, inner, kernel, roughly_descending, u32
 from stream_rec.kernels.simd import prefetch_cells, prefetch_rows
+from stream_rec.models.base import Votes
 from stream_rec.state.facts import Matcher, matches
 from stream_rec.state.history import flags_of
 from stream_rec.state.ragged import Pool, cells_of
 from stream_rec.state.recording import verdict
 
 NO_ITEMS = np.zeros(0, np.int32)
+CANDIDATES, MOST_CANDIDATES = 64, 128  # multiples of the network's lanes
+DECISIVE = 0.4  # the share of the votes with which the fewer candidates are enough
 BATCH = 32  # items whose facts are fetched at once
 
 
@@ -53,15 +56,29 @@ def tally(votes: VoteTotals, count: int, items: np.ndarray, weights: np.ndarray,
 
 
 @kernel
-def ranking(votes: VoteTotals, count: int) -> np.ndarray:
+def ranking(votes: VoteTotals, count: int) -> Votes:
     """The items with votes, roughly best first. Clears the votes."""
-    totals = np.empty(count, np.float32)
+    totals, weights = np.empty(count, np.float32), np.empty(count, np.float32)
     for at, item in enumerate(votes.voted[:count]):
-        totals[at], votes.totals[item] = votes.totals[item], 0
+        totals[at], votes.totals[u32(item)] = votes.totals[u32(item)], 0
     ranked = roughly_descending(totals)
     for at in range(count):
-        ranked[at] = votes.voted[ranked[at]]
-    return ranked
+        ranked[at], weights[at] = votes.voted[u32(ranked[at])], totals[u32(ranked[at])]
+    return Votes(ranked, weights)
+
+
+@kernel
+def choose(allowed: Filter, ranked: Votes) -> np.ndarray:
+    """The first items that pass. Where the votes are spread thinly, it takes more of them."""
+    passed, count = np.empty(MOST_CANDIDATES, np.int32), 0
+    held, left = f32(0), ranked.weights.sum()
+    for at, item in enumerate(ranked.items):
+        passes, passed[count] = allows(allowed, item), item
+        count += passes
+        held, left = held + passes * ranked.weights[at], left - ranked.weights[at]
+        if count == len(passed) or (count == CANDIDATES and held >= DECISIVE * (held + left)):
+            break
+    return passed[:count]
 
 
 @kernel

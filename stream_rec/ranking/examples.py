@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from stream_rec.kernels.jit import Record, chance, kernel, numbered, scramble
+from stream_rec.ranking.candidates import MOST_CANDIDATES
 from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.ranking.labels import ROWS, labels_of, sample
-from stream_rec.ranking.pipeline import CANDIDATES
 from stream_rec.state.cells import SEEN_FLAGS, UNRATE
 from stream_rec.state.recording import LONG_MOMENT
 from stream_rec.state.vocabulary import UNKNOWN
@@ -48,8 +48,8 @@ def _open_type(features: int) -> np.dtype:
             ("steps", "i8"),  # that they had made
             ("stars", "f4"),
             ("count", "i4"),
-            ("items", "i4", CANDIDATES),
-            ("features", "f4", (features, CANDIDATES)),
+            ("items", "i4", MOST_CANDIDATES),
+            ("features", "f4", (features, MOST_CANDIDATES)),
             ("rated", "f4", features),
         ]
     )

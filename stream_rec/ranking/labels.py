@@ -10,7 +10,7 @@ from stream_rec.state.worth import worth_of
 ROWS = 16  # candidates that a closed example keeps
 LABELLED = ROWS // 2  # of those at most
 LOOKAHEAD = 8  # events that label an example, or all of the first moment's if those are more
-PATIENCE = 0.4  # of a label, for each event before it, from the second moment on
+DISCOUNT = 0.4  # of a label, for each event before it, from the second moment on
 
 
 @kernel
@@ -32,7 +32,7 @@ def labels_of(
         ):
             break
         worth = worth_of(tariffs[0], entry.kind, entry.stars)
-        worth *= 1 if entry.time == time else PATIENCE**later
+        worth *= 1 if entry.time == time else DISCOUNT**later
         for at, item in enumerate(items):
             if item == entry.item and (mid_moment or not _goes_on(log[:start], entry, time)):
                 labels[at] = max(labels[at], worth)

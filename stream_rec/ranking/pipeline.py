@@ -15,10 +15,8 @@ from stream_rec.models.base import Candidates, Model, Votes
 from stream_rec.models.compiled import is_compiled
 from stream_rec.models.engine import Engine
 from stream_rec.models.places import Places, set_places
-from stream_rec.ranking.candidates import NO_ITEMS, Filter, VoteTotals, ranking, sift, tally
+from stream_rec.ranking.candidates import NO_ITEMS, Filter, VoteTotals, choose, ranking, tally
 from stream_rec.state.history import Query
-
-CANDIDATES = 64  # a multiple of the network's lanes
 
 
 class Shortlist(NamedTuple):
@@ -59,19 +57,19 @@ class Pipeline:
     def shortlist(self, query: Query, allowed: Filter) -> Shortlist:
         views = [model.consider(query) for model in self._others]
         votes = [(m.propose(v), m.say) for m, v in zip(self._others, views, strict=True) if m.say]
-        found = self._run(query, views, allowed, self._tally(votes), CANDIDATES, NO_ITEMS)
+        found = self._run(query, views, allowed, self._tally(votes), True, NO_ITEMS)
         return Shortlist(query, views, *found)
 
     def describe(
         self, query: Query, allowed: Filter, items: np.ndarray, earlier: Shortlist | None
     ) -> np.ndarray:
         views = earlier.views if earlier else [model.consider(query) for model in self._others]
-        return self._run(query, views, allowed, 0, 0, np.array(items, np.int32))[-1]
+        return self._run(query, views, allowed, 0, False, np.array(items, np.int32))[-1]
 
     def proposals(self, model: Model, view: Any) -> np.ndarray:
         """One model's own, roughly best first."""
         count = self._tally([(model.propose(view), model.say)])
-        return ranking(self._scratch.totals, count)
+        return ranking(self._scratch.totals, count).items
 
     def opinion(self, model: Model, view: Any, items: np.ndarray) -> np.ndarray:
         """One model's own score for each item."""
@@ -110,21 +108,21 @@ def _run(
     place: np.ndarray,
     allowed: Filter,
     voted: int,
-    most: int,
+    by_votes: bool,
     items: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The proposals, the candidates and their features.
 
-    The candidates are the `most` best by votes, or if that is 0, the given items. `voted` items
-    have votes in the totals already.
+    The candidates are chosen by votes, or else they are the given items. `voted` items have votes
+    in the totals already.
     """
     views, proposals = call_each("consider", models, (query,), query), items
-    if most:
+    if by_votes:
         nothing = Votes(items[:0], np.empty(0, np.float32))
         for at, votes in enumerate(call_each("propose", models, (views,), nothing)):
             voted = tally(totals, voted, votes.items, votes.weights, says[at])
-        proposals = ranking(totals, voted)
-        items = sift(allowed, proposals, most)
+        ranked = ranking(totals, voted)
+        proposals, items = ranked.items, choose(allowed, ranked)
     features = np.zeros((width, len(items)), np.float32)
     outs = call_each("of", rows, (features,), None)
     set_places(place, items, True)

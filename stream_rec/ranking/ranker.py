@@ -11,11 +11,11 @@ from stream_rec.kernels.jit import distinct, numbered
 from stream_rec.models.base import NO_VOTES, Votes
 from stream_rec.models.content import Content
 from stream_rec.models.engine import Engine
-from stream_rec.ranking.candidates import NO_ITEMS
+from stream_rec.ranking.candidates import CANDIDATES, NO_ITEMS
 from stream_rec.ranking.exploration import explored
 from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.ranking.pages import page_of
-from stream_rec.ranking.pipeline import CANDIDATES, Shortlist
+from stream_rec.ranking.pipeline import Shortlist
 from stream_rec.ranking.retrieval import Ranked, Retrieval, best
 from stream_rec.ranking.selection import Selection
 from stream_rec.ranking.versions import Versions
@@ -38,7 +38,7 @@ class Ranker:
         if not len(query.recent):
             return self._charted(query, selection, self.engine.popularity.welcome)
         shortlist = *_, usual, features = self.builder.shortlist(query, selection.seen)
-        first_block = selection.n <= len(usual) == CANDIDATES and selection.is_plain
+        first_block = max(selection.n, CANDIDATES) <= len(usual) and selection.is_plain
         if first_block and self._clocks_agree(query, usual):
             return best(usual, self.versions.current.ranking.score(features), selection.n)
         retrieval = self._retrieval(query, selection)
@@ -136,7 +136,9 @@ class Ranker:
             scores = self._scores(shortlist, items)
             return scores if factors is None else scores + np.log(factors)
 
-        return retrieval.blocks(shortlist.proposals, log_odds)
+        return retrieval.blocks(
+            shortlist.proposals, log_odds, max(len(shortlist.items), CANDIDATES)
+        )
 
     def _later(self, query: Query, retrieval: Retrieval) -> Iterator[Ranked]:
         """Personal blocks, for which no work is done unless they are reached."""

@@ -11,15 +11,22 @@ import numpy as np
 
 from stream_rec.kernels.jit import distinct
 from stream_rec.models.engine import Engine
-from stream_rec.ranking.candidates import NO_ITEMS, Filter, disliked, scan, sift, sift_matching
-from stream_rec.ranking.pipeline import CANDIDATES
+from stream_rec.ranking.candidates import (
+    CANDIDATES,
+    NO_ITEMS,
+    Filter,
+    disliked,
+    scan,
+    sift,
+    sift_matching,
+)
 from stream_rec.ranking.selection import Selection
 from stream_rec.state.cells import MET, SEEN_FLAGS
 from stream_rec.state.facts import CATEGORY, Clause
 from stream_rec.state.history import Query
 
-EXTRA = CANDIDATES // 3  # candidates that join the first block for each option that favours some
-LARGEST_BLOCK = 8 * CANDIDATES
+EXTRA = CANDIDATES // 2  # candidates that join the first block for each option that favours some
+LARGEST_BLOCK = 12 * CANDIDATES
 POOL = 512  # of the newest items that fit, compared by trend where the models propose too few
 LEAST_ODDS = 1e-12
 
@@ -61,7 +68,7 @@ class Retrieval:
         self,
         proposals: np.ndarray,
         score: Callable[[np.ndarray, np.ndarray | None], np.ndarray],
-        size: int = CANDIDATES,
+        size: int,
         fill: bool = True,
     ) -> Iterator[Ranked]:
         """The proposals, and with `fill` all other items after them.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_rec.events.kinds import RATED
-from stream_rec.kernels.jit import Record, inner, kernel
+from stream_rec.kernels.jit import Record, distinct, inner, kernel, numbered
 from stream_rec.state.history import RATING_TOTALS
 from stream_rec.state.ragged import (
     Pool,
@@ -56,11 +56,9 @@ class Window:
 
     def learn(self, steps: np.ndarray, count: int) -> None:
         """Add the steps that follow `count` others, and fill in their field `sequence`."""
-        taught = (steps["pseudonym"] * steps["item_side"]).tolist()
-        rows = {
-            each: self._sequences.add(each) if each else UNKNOWN for each in dict.fromkeys(taught)
-        }
-        steps["sequence"] = list(map(rows.__getitem__, taught))
+        numbers, taught = _pseudonyms(steps)
+        rows = [self._sequences.add(each) if each else UNKNOWN for each in taught.tolist()]
+        steps["sequence"] = np.array(rows).take(numbers)
         while True:
             done, count = _learn(*self._tables(), steps, count)
             if not len(steps := steps[done:]):
@@ -120,6 +118,15 @@ class Window:
 
     def _tables(self) -> tuple[np.ndarray, Pool, Pool, np.ndarray]:
         return self.heads.rows, self.visits.pool, self.raters.pool, self.raters.dirty
+
+
+@kernel
+def _pseudonyms(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's place among the distinct pseudonyms, and those. 0 is for no item side."""
+    every = np.empty(len(steps), np.int64)
+    for at, step in enumerate(steps):
+        every[at] = step.pseudonym * step.item_side
+    return numbered(every)[0], distinct(every)
 
 
 @kernel
