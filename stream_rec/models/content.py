@@ -55,7 +55,7 @@ class Content(Compiled):
     @property
     def newest(self) -> int:
         """The row of the item that got its first terms last."""
-        return int(self.stream.rows.item()[0])
+        return self.stream.value("newest")
 
     def item_described(self, item: int) -> None:
         entry = self.context.catalogue[item]

@@ -45,7 +45,7 @@ PRIOR_SHARE = 0.15  # shrinks the mean rating of the items that lead to a candid
 LEADERS = 1_024  # the items with the longest vectors, among which it proposes
 PROPOSED = 0.3  # of the best score, the least that gets a vote
 
-RATED = 256  # the latest cells whose ratings are compared with a candidate
+RATED = 192  # the latest cells whose ratings are compared with a candidate
 LANES = 64  # candidates that are compared together
 
 ITEM = np.dtype([("vector", "f4", RANK), ("scale", "f4"), ("mean", "f4")])  # scale: 1 / length

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from stream_rec.ranking.retrieval import Ranked
+from stream_rec.ranking.retrieval import NOTHING, Ranked
 from stream_rec.ranking.selection import Selection
 from stream_rec.state.catalogue import Catalogue
 
@@ -21,14 +21,28 @@ def page_of(
     full: set[str],
 ) -> Ranked:
     """Categories that reach `max_per_category` are added to `full`, so later blocks lack them."""
-    places = _places(blocks)
+    wanted = selection.offset + selection.n
     if selection.max_per_category or selection.explore:
-        places = _Arranger(selection, catalogue, full).arrange(places, explored)
-    taken = list(islice(places, selection.offset + selection.n))
-    items = np.array([item for item, _ in taken], np.int32)
+        places = _Arranger(selection, catalogue, full).arrange(_places(blocks), explored)
+        items, scores = _columns(islice(places, wanted))
+    else:
+        items, scores = _first(blocks, wanted)
     # A later block's best may outscore an earlier block's worst, but scores never rise in a list.
-    scores = np.minimum.accumulate(np.array([score for _, score in taken], np.float32))
-    return Ranked(items[selection.offset :], scores[selection.offset :])
+    return Ranked(items[selection.offset :], np.minimum.accumulate(scores)[selection.offset :])
+
+
+def _first(blocks: Iterable[Ranked], count: int) -> Ranked:
+    """So many places. A block that they do not reach is never made."""
+    taken, blocks = [NOTHING], iter(blocks)
+    while count > 0 and (block := next(blocks, None)):
+        taken.append(Ranked(block.items[:count], block.scores[:count]))
+        count -= len(block.items)
+    return Ranked(*map(np.concatenate, zip(*taken, strict=True)))
+
+
+def _columns(places: Iterable[Place]) -> Ranked:
+    taken = np.array(list(places), [("item", "i4"), ("score", "f4")])
+    return Ranked(taken["item"].copy(), taken["score"])
 
 
 def _places(blocks: Iterable[Ranked]) -> Iterator[Place]:

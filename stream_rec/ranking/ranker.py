@@ -11,18 +11,18 @@ from stream_rec.kernels.jit import distinct, numbered
 from stream_rec.models.base import NO_VOTES, Votes
 from stream_rec.models.content import Content
 from stream_rec.models.engine import Engine
-from stream_rec.ranking.candidates import CANDIDATES, NO_ITEMS
+from stream_rec.ranking.candidates import CANDIDATES
 from stream_rec.ranking.exploration import explored
 from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.ranking.pages import page_of
 from stream_rec.ranking.pipeline import Shortlist
-from stream_rec.ranking.retrieval import Ranked, Retrieval, best
+from stream_rec.ranking.retrieval import NOTHING, Ranked, Retrieval, best
 from stream_rec.ranking.selection import Selection
 from stream_rec.ranking.versions import Versions
-from stream_rec.state.history import NOWHERE, Query
+from stream_rec.state.history import Query
 from stream_rec.state.vocabulary import DEAD, UNKNOWN
 
-NOTHING = Ranked(NO_ITEMS, np.zeros(0, np.float32))
+NAMELESS = {None, DEAD}  # the ids of NOWHERE, which is the spare row, and of a removed item
 
 
 class Ranker:
@@ -85,10 +85,9 @@ class Ranker:
         ids = self.engine.state.items.values
         for model in self.engine.models:
             if (reasons := model.explain(query, items)) is not None:
-                named = ([ids[item] for item in row if item != NOWHERE] for row in reasons.tolist())
-                if self.engine.turnover.dead:
-                    named = ([id for id in row if id != DEAD] for row in named)
-                return list(map(tuple, named))
+                columns = [map(ids.__getitem__, column) for column in reasons.T.tolist()]
+                rows = zip(*columns, strict=True)
+                return [row if NAMELESS.isdisjoint(row) else _named(row) for row in rows]
         return [()] * len(items)
 
     def single_lists(self, query: Query, n: int) -> dict[str, Ranked]:
@@ -162,6 +161,10 @@ class Ranker:
     ) -> Ranked:
         new = explored(self.engine, self._content, query, retrieval, selection.lot)
         return page_of(blocks, new, selection, self.engine.catalogue, retrieval.full)
+
+
+def _named(ids: tuple[Id, ...]) -> tuple[Id, ...]:
+    return tuple([id for id in ids if id not in NAMELESS])
 
 
 def _multiplied(

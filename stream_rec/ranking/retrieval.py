@@ -38,6 +38,9 @@ class Ranked(NamedTuple):
     scores: np.ndarray
 
 
+NOTHING = Ranked(NO_ITEMS, np.zeros(0, np.float32))
+
+
 def best(items: np.ndarray, scores: np.ndarray, n: int | None = None) -> Ranked:
     order = (-scores).argsort(kind="stable")[:n]
     return Ranked(items[order], scores[order])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_rec.events.kinds import RATED
-from stream_rec.kernels.jit import brief_kernel, kernel
+from stream_rec.kernels.jit import Record, brief_kernel, kernel
 from stream_rec.settings import Settings
 from stream_rec.state import recording
 from stream_rec.state.cells import CELL, ENTRY, UNRATE, read_entries
@@ -65,37 +65,11 @@ class Query(NamedTuple):
     now: float  # the stream's clock
 
 
-class Histories:
-    """The tables of some users. Recording reads and writes nothing else."""
-
-    def __init__(self, tariff: np.ndarray) -> None:
-        self.cells, self.log = Ragged("user", CELL), Ragged("user", ENTRY)
-        self.totals = Fixed("user", TOTALS)
-        self.tables = {"cells": self.cells, "log": self.log, "totals": self.totals}
-        self.tariff = tariff
-
-    def _record(self, events: np.ndarray, steps: np.ndarray) -> tuple[int, np.ndarray]:
-        pools = self.cells.pool, self.log.pool
-        taken, made = recording.record(*pools, self.totals.rows, self.tariff, events, steps)
-        if not taken:
-            self.cells.make_room()
-            self.log.make_room()
-        return taken, steps[:made]
-
-    def _query(self, row: int, user: int, now: float) -> Query:
-        ratings, stars, squares, alias, met, steps, _ = self.totals.rows[row].item()
-        cells, log, mean = self.cells[row], self.log[row], stars / max(ratings, 1)
-        spread = max(squares - mean * stars, 0.0)
-        latest = _latest(cells, log, self.tariff)
-        repeating = (steps - met) / (steps + 1)
-        return Query(
-            int(user), cells, log, *latest, mean, squares, spread, alias, met, repeating, now
-        )
-
-
-class History(Histories):
+class History:
     def __init__(self, state: State, settings: Settings) -> None:
-        super().__init__(tariff_of(settings))
+        self.cells, self.log = Ragged("user", CELL), Ragged("user", ENTRY)
+        self.totals, self.tariff = Fixed("user", TOTALS), tariff_of(settings)
+        self.tables = {"cells": self.cells, "log": self.log, "totals": self.totals}
         for name, table in self.tables.items():
             state.add(f"history.{name}", table)
         self.kinds = state.add("history.kinds", KindNames())
@@ -106,11 +80,11 @@ class History(Histories):
     @property
     def steps(self) -> int:
         """How many events have changed something, here or in another learner."""
-        return int(self.stream.rows.item()[0])
+        return self.stream.value("steps")
 
     @property
     def now(self) -> float:
-        return float(self.stream.rows.item()[1])
+        return self.stream.value("time")
 
     def record(self, events: np.ndarray) -> tuple[int, np.ndarray]:
         """Take the first so many events. Their steps are valid until the next call."""
@@ -118,7 +92,12 @@ class History(Histories):
         for user in set(users[aliases[users] == 0].tolist()):
             id = self._users.values[user]
             aliases[user] = pseudonym(user if id is None else id)
-        return self._record(events[:CHUNK], self._steps)
+        tables = self.cells.pool, self.log.pool, self.totals.rows
+        taken, made = recording.record(*tables, self.tariff, events[:CHUNK], self._steps)
+        if not taken:
+            self.cells.make_room()
+            self.log.make_room()
+        return taken, self._steps[:made]
 
     def sizes(self, users: np.ndarray) -> np.ndarray:
         """In bytes."""
@@ -135,18 +114,25 @@ class History(Histories):
         UNKNOWN is the tables' spare last row, which stays empty.
         """
         if not len(recent):
-            return self._query(user, user, self.now)
-        copy = Histories(self.tariff)
-        for own, copied in zip(self.tables.values(), copy.tables.values(), strict=True):
-            copied.grow(1)
-            copied.restore(np.array([0]), own.dump(np.array([user])))
+            own = self.cells[user], self.log[user], self.totals.rows[user]
+            return self._query(user, *own, self.now)
         start = self.log[user]["time"].max(initial=self.now)
         times = start + CLICK * np.arange(1, len(recent) + 1)
         events = as_events(0, recent, np.full(len(recent), np.nan), times)
-        steps = np.empty(min(len(events), CHUNK), STEP)
-        while len(events):
-            events = events[copy._record(events, steps)[0] :]
-        return copy._query(0, user, float(times[-1]))
+        cells, log = (table.copy_of(user, len(recent) + 2) for table in (self.cells, self.log))
+        totals, steps = self.totals.rows[user:][:1].copy(), np.empty(min(len(events), CHUNK), STEP)
+        for first in range(0, len(events), CHUNK):
+            recording.record(cells, log, totals, self.tariff, events[first : first + CHUNK], steps)
+        return self._query(user, cells.row(0), log.row(0), totals[0], float(times[-1]))
+
+    def _query(
+        self, user: int, cells: np.ndarray, log: np.ndarray, totals: Record, now: float
+    ) -> Query:
+        count, stars, squares, alias, met, steps, _ = totals.item()
+        mean, repeating = stars / max(count, 1), (steps - met) / (steps + 1)
+        latest, spread = _latest(cells, log, self.tariff), max(squares - mean * stars, 0.0)
+        ratings = mean, squares, spread
+        return Query(int(user), cells, log, *latest, *ratings, alias, met, repeating, now)
 
     def events(self, users: Iterable[int]) -> np.ndarray:
         """The events that would rebuild these users' histories, in time order."""

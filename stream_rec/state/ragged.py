@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_rec.kernels.jit import inlined, inner, kernel
-from stream_rec.state.tables import Owner, Packed, Table, extended, layout_of
+from stream_rec.state.tables import Owner, Packed, Table, extended
 
 SPAN = np.dtype([("start", "i8"), ("size", "i4"), ("capacity", "i4")])
 LEAST_ROOM = 4096  # cells
@@ -24,16 +24,25 @@ class Pool(NamedTuple):
     cells: np.ndarray
     used: np.ndarray  # one number: where the free cells begin
 
+    def row(self, row: int) -> np.ndarray:
+        start, size, _ = self.spans[row].item()
+        return self.cells[start : start + size]
+
 
 class Ragged(Table):
     def __init__(self, owner: Owner, cell: np.dtype) -> None:
-        super().__init__(owner, f"many {layout_of(cell)}")
+        super().__init__(owner, f"many {cell}")
         self._reserve = np.zeros(LEAST_ROOM, cell)  # the pool is the start of this
         self.pool = Pool(np.zeros(0, SPAN), self._reserve, np.zeros(1, np.int64))
 
     def __getitem__(self, row: int) -> np.ndarray:
-        start, size, _ = self.pool.spans[row].item()
-        return self.pool.cells[start : start + size]
+        return self.pool.row(row)
+
+    def copy_of(self, row: int, room: int) -> Pool:
+        """A pool of this row alone, with room for so many more cells."""
+        own = self[row]
+        cells = extended(own, len(own) + room)
+        return Pool(np.array([(0, len(own), len(cells))], SPAN), cells, np.array([len(cells)]))
 
     def grow(self, capacity: int) -> None:
         super().grow(capacity)

@@ -6,7 +6,6 @@ Growth, dirty rows, the model file, checkpoints and erasure are written against 
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -16,12 +15,6 @@ import numpy as np
 from stream_rec.kernels.jit import chance, kernel
 
 Owner = Literal["user", "item", "sequence", "erasure", "tombstone", "stream"]
-
-
-@cache
-def layout_of(dtype: np.dtype) -> str:
-    """NumPy is slow to spell a record type, and a visitor's request makes tables of its own."""
-    return str(dtype)
 
 
 class Packed(NamedTuple):
@@ -87,10 +80,14 @@ class Fixed(Table):
         start: dict[str, tuple[Any, float]] | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(owner, layout_of(dtype))
+        super().__init__(owner, str(dtype))
         self.rows = np.zeros(0, dtype)
         self._start = start or {}
         self._seed = seed
+
+    def value(self, field: str) -> Any:
+        """A field of the stream's one row, as a Python number."""
+        return self.rows[field].item()
 
     def grow(self, capacity: int) -> None:
         super().grow(capacity)

@@ -48,17 +48,17 @@ class Turnover:
 
     @property
     def generation(self) -> int:
-        return int(self.stream.rows.item()[0])
+        return self.stream.value("generation")
 
     @property
     def dead(self) -> int:
         """How many rows are."""
-        return int(self.stream.rows.item()[1])
+        return self.stream.value("dead")
 
     @property
     def edits(self) -> int:
         """How many descriptions there have been."""
-        return int(self.stream.rows.item()[3])
+        return self.stream.value("edits")
 
     @property
     def worth_sweeping(self) -> int:
