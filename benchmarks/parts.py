@@ -1,9 +1,9 @@
 """What each part adds to the lists, and where recall is still lost.
 
-python benchmarks/parts.py models SOURCE      # replays without each default model
-python benchmarks/parts.py features SOURCE    # refits the blender without each group of features
-python benchmarks/parts.py losses SOURCE      # the misses, by cause and by history length
-python benchmarks/parts.py shapes             # generated streams that are unlike MovieLens
+python benchmarks/parts.py models SOURCE       # replays without each default model
+python benchmarks/parts.py features SOURCE...  # refits the blender without each group of features
+python benchmarks/parts.py losses SOURCE       # the misses, by cause and by history length
+python benchmarks/parts.py shapes              # generated streams that are unlike MovieLens
 
 A SOURCE may also name a generated stream, such as `trends`.
 """
@@ -12,14 +12,18 @@ import argparse
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from scipy.special import logsumexp
 from timing import markdown
 
 from stream_rec import Recommender
 from stream_rec.kernels.jit import one_thread
 from stream_rec.ranking import training
 from stream_rec.ranking.candidates import CANDIDATES
+from stream_rec.ranking.labels import ROWS
 from stream_rec.ranking.trees import Forest
 from stream_rec.replay import replay
 from stream_rec.replay.generate import SHAPES, generate
@@ -27,21 +31,18 @@ from stream_rec.replay.reader import read_ratings
 from stream_rec.settings import Settings
 
 GROUPS = {
-    "nothing": "^$",
-    "the user's habits": r"^history\.",
-    "trend, mean, age and counts": r"^popularity\.(trend|mean|age|stage|count|liked)$",
-    "their fit to the latest items": r"_gap|_oddness|_spread|_ahead",
-    "shares at each half-life": r"\.share_",
-    "item neighbours' flows": r"^item_neighbours\.(?!similarity|deviation|support|liked)",
-    "item neighbours' ratings": r"^item_neighbours\.(similarity|deviation|support|liked)",
-    "user neighbours' votes": r"^user_neighbours\.(?!.*(pearson|cosine|support))",
-    "user neighbours' ratings": r"^user_neighbours\..*(pearson|cosine|support)",
+    "the user's own items": r"^history\.",
+    "trend, mean, age and counts": r"^popularity\.(?!.*(_gap|_oddness|_spread|_ahead))",
+    "their fit to the latest items": r"_gap$|_oddness|_spread|_ahead",
+    "item neighbours": r"^item_neighbours\.",
+    "user neighbours": r"^user_neighbours\.",
     "`svdpp`": r"^svdpp\.",
     "`embedding`": r"^embedding\.",
     "`puresvd`": r"^puresvd\.",
-    "places within the list": r"\.relative$",
+    "`sequence`": r"^sequence\.",
 }
-SEEDS = 3
+SEEDS = 2
+EVERY = 5  # one list in so many is scored
 BANDS = {0: "none", 1: "1 to 9", 10: "10 to 99", 100: "100 and more"}
 
 
@@ -60,7 +61,7 @@ class Alone:
         self.recommend, self.single_lists = rec.recommend, lambda user, n: {}
 
 
-def models(source, every):
+def models(source):
     frame, defaults = frame_of(source), Settings.of().models
     variants = {"defaults": {}, "fixed formula": {"blend": False}} | {
         f"without `{name}`": {"models": [other for other in defaults if other != name]}
@@ -68,31 +69,54 @@ def models(source, every):
     }
     yield "Settings", "Recall@10 of liked items", "RMSE"
     for label, settings in variants.items():
-        result = replay(frame, Alone(**settings), every=every)
+        result = replay(frame, Alone(**settings), every=EVERY)
         yield label, f"{result.recall_liked:.3f}", f"{result.rmse:.3f}"
 
 
-def features(source, every):
-    """Fit to the earlier examples and score the later ones. The formula, which holds a little of
-    every group, is left out throughout."""
-    rec = Recommender()
+def features(*sources):
+    columns = [list(feature_losses(source)) for source in sources]
+    yield (
+        "Without",
+        *(Path(source).parent.name if "." in source else Path(source).name for source in sources),
+    )
+    for label, *losses in zip([*GROUPS, "the trees", "the network"], *columns, strict=True):
+        yield label, *(f"{100 * loss:+.1f}" for loss in losses)
+
+
+def feature_losses(source):
+    """What the log loss of the last third of the examples gains without each part of the blender.
+
+    Groups are tried on the network alone. The formula holds a little of each, so it is left out.
+    """
+    frame = frame_of(source)
+    rec = Recommender(exclude_seen="none" if "kind" in frame else "all")
     rec.ranker.versions.due = 10**12
-    rec.learn_many(frame_of(source))
-    names = rec.ranker.builder.names
+    rec.learn_many(frame)
+    names, examples = rec.ranker.builder.names, rec.core.examples.latest()
     nothing = Forest.linear(np.zeros(len(names)))
-    yield "Without", "NDCG@10 among the candidates", "RMSE"
-    for label, pattern in GROUPS.items():
-        examples, scores = rec.core.examples.latest(), []
-        dropped = [bool(re.search(f"^formula|{pattern}", name)) for name in names]
-        examples["features"][..., dropped] = examples["rated"][..., dropped] = 0
-        examples["stars"] -= np.nanmean(examples["stars"])
-        earlier, later = np.split(examples, [2 * len(examples) // 3])
-        for seed in range(SEEDS):
-            rating = training.fit_rating(earlier, nothing, seed)
-            errors = rating.score(later["rated"].T.astype("f4", order="C")) - later["stars"]
-            ndcg = training.ndcg(training.fit_ranking(earlier, nothing, seed), later)
-            scores.append((ndcg, np.sqrt(np.nanmean(errors**2))))
-        yield label, *(f"{score:.3f}" for score in np.mean(scores, axis=0))
+
+    def loss(dropped="^$", seeds=SEEDS, **constants):
+        kept = examples.copy()
+        kept["features"][..., [bool(re.search(f"^formula|{dropped}", n)) for n in names]] = 0
+        earlier, later = np.split(kept, [2 * len(kept) // 3])
+        with patch.multiple(training, **{"TREES": training.TREES} | constants):
+            forests = [training.fit_ranking(earlier, nothing, seed) for seed in range(seeds)]
+        return np.mean([log_loss(forest, later) for forest in forests])
+
+    no_trees = {"TREE_ROWS": 1_000, "TREES": training.TREES | {"learning_rate": 1e-9}}
+    both, network = loss(), loss(**no_trees)
+    yield from (loss(pattern, **no_trees) - network for pattern in GROUPS.values())
+    yield network - both
+    with patch.object(training.network, "PASSES", 0):  # and all rows, with some 200 trees
+        yield loss(seeds=1, TREE_ROWS=10**9, EXAMPLES_A_TREE=60) - both
+
+
+def log_loss(forest, examples):
+    rows = examples["features"].reshape(-1, len(forest.weights)).T.astype("f4", order="C")
+    scores, weights = forest.score(rows).reshape(-1, ROWS), examples["weights"]
+    labels = examples["labels"] * weights
+    totals = logsumexp(scores, axis=1, b=weights + 1e-30, keepdims=True)
+    return (labels * (totals - scores)).sum() / labels.sum()
 
 
 class Misses(Alone):
@@ -120,8 +144,8 @@ class Misses(Alone):
         self.rec.learn_one(user, item, rating, timestamp)
 
 
-def losses(source, every):
-    replay(frame_of(source), misses := Misses(), every=every)
+def losses(source):
+    replay(frame_of(source), misses := Misses(), every=EVERY)
     total = sum(fates.total() for fates in misses.fates.values())
     yield "Earlier events", "Share", "Hit", "Ranked too low", "No candidate", "Item's first event"
     for band, fates in sorted(misses.fates.items()):
@@ -129,11 +153,11 @@ def losses(source, every):
         yield BANDS[band], *(f"{share:.0%}" for share in shares)
 
 
-def shapes(source, every):
+def shapes():
     yield "Generated stream", "Blend", "Trending", "Best single model"
     for name, shape in SHAPES.items():
         half = {size: getattr(shape, size) // 2 for size in ("events", "users", "days")}
-        result = replay(generate(replace(shape, **half)), every=every)
+        result = replay(generate(replace(shape, **half)), every=EVERY)
         singles = {k: v.recall_liked for k, v in result.baselines.items() if v.recall_liked}
         trending = singles.pop("trending")
         best = max(singles, key=singles.get)
@@ -143,8 +167,7 @@ def shapes(source, every):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["models", "features", "losses", "shapes"])
-    parser.add_argument("source", nargs="?")
-    parser.add_argument("--every", type=int, default=5, help="score one list in so many")
+    parser.add_argument("sources", nargs="*")
     args = parser.parse_args()
     with one_thread():
-        print(markdown(list(globals()[args.what](args.source, args.every))))
+        print(markdown(list(globals()[args.what](*args.sources))))

@@ -39,10 +39,6 @@ _BY_MODEL = {
         **{f"{t}_gap": f"{text}, above the user's latest items" for t, text in _TRAITS.items()},
         **{f"{t}_oddness": f"{text}, unlike the user's latest" for t, text in _TRAITS.items()},
         **{f"{t}_spread": f"how the user's latest items vary in {t}" for t in _TRAITS},
-        **{
-            f"share_{2**k}": f"the item's share of about {2**k:,} events"
-            for k in (6, 9, 11, 12, 15)
-        },
         "count": "how many users have had the item",
         "liked": "the share of the item's ratings that are high",
         "stage_ahead": "how much later than now users tend to meet the item",
@@ -113,14 +109,8 @@ _BY_MODEL = {
         "likeness": "close to where the user's sequence is heading",
     },
 }
-_MEANINGS = {
+MEANINGS = {
     f"{model}.{feature}": meaning
     for model, features in _BY_MODEL.items()
     for feature, meaning in features.items()
 } | {"formula": "the fixed formula's score", "penalty": "what the user's dislikes take off"}
-
-
-def meaning(name: str) -> str | None:
-    plain = name.removesuffix(".relative")
-    found = _MEANINGS.get(plain)
-    return found if plain == name or not found else f"{found}, against the other candidates"

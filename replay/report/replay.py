@@ -39,7 +39,7 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
         rmse_chart=_rmse_chart(result),
         models=by_model.most_common(),
         features=Counter(result.importance).most_common(FEATURES_SHOWN),
-        meaning=features.meaning,
+        meanings=features.MEANINGS,
         version=version("stream-rec"),
     )
     Path(path).write_text(page, encoding="utf-8", errors="replace")

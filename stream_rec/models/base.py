@@ -49,8 +49,6 @@ class Model(ABC):
     name: ClassVar[str]
     #: What `describe` says of each candidate. Alone, the model ranks by the first.
     features: ClassVar[tuple[str, ...]]
-    #: The features that the blender also gets standardised within each list.
-    relative: ClassVar[tuple[str, ...]] = ()
     #: Weights of features in the fixed formula, which ranks until there is a blender.
     formula: ClassVar[dict[str, float]] = {}
     #: Weights of features that always lower a score, whatever the blender has learned.

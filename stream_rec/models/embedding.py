@@ -48,7 +48,6 @@ class Scratch(NamedTuple):
 class Embedding(Compiled):
     name = "embedding"
     features = ("affinity", "latest", "lasting", "likeness")
-    relative = ("affinity",)
     formula = {"affinity": 0.35}  # noqa: RUF012
 
     def __init__(self, context: Context) -> None:

@@ -19,7 +19,6 @@ LATENT = slice(2, None)  # of a row of terms
 
 class Factored(Model):
     features: ClassVar[tuple[str, ...]] = ("prediction", "interaction", "item_bias")
-    relative = ("prediction",)
     formula = {"prediction": 0.3}  # noqa: RUF012
     prediction = "prediction"
 

@@ -75,7 +75,6 @@ class ItemNeighbours(Compiled):
         "support",
         "aversion",
     )
-    relative = ("flow", "earlier")
     formula = {"broad_flow": 0.8, "flow": 0.2, "deviation": 0.3}  # noqa: RUF012
     penalties = {"aversion": 1.0}  # noqa: RUF012
     say = 1.0

@@ -65,9 +65,7 @@ class Popularity(Compiled):
         "worth",
         "newcomers",
         "days",
-        *(f"share_{half_life}" for half_life in trend.HALF_LIVES[:-1]),
     )
-    relative = ("trend",)
     formula = {"trend": 0.25}  # noqa: RUF012
     prediction = "mean"
     say = 0.15
@@ -131,7 +129,7 @@ class PopularityKernels(NamedTuple):
         (items, streams), rows, recent, now = self, candidates.items, query.recent, query.now
         stream, n, shares = streams[0], len(TRAITS), np.empty(trend.HORIZONS, np.float32)
         traits, gaps, oddness, spreads = out[:n], out[n:], out[2 * n :], out[3 * n :]
-        count, liked, stage_ahead, repeated, worth, newcomers, days = out[4 * n : 4 * n + 7]
+        count, liked, stage_ahead, repeated, worth, newcomers, days = out[4 * n :]
         stage, events = np.log(query.met + 1), stream.met + stream.repeats + 1
         prefetch_rows(items, rows)
         for at, row in enumerate(rows):
@@ -144,8 +142,6 @@ class PopularityKernels(NamedTuple):
             worth[at] = _by_event(item.worth, item, stream.worth / events)
             newcomers[at] = np.log(f32(_newcomer_lift(item, stream)))
             days[at] = np.log1p(f32(max(now - item.born_at, 0) / trend.DAY)) if item.met else 0
-            for horizon in range(trend.HORIZONS - 1):
-                out[4 * n + 7 + horizon, at] = np.sqrt(shares[horizon])
         if len(recent):
             usual = np.empty((n, min(len(recent), COMPARED)), np.float32)
             for at, row in enumerate(recent[:COMPARED]):

@@ -46,6 +46,7 @@ LEADERS = 1_024  # the items with the longest vectors, among which it proposes
 PROPOSED = 0.3  # of the best score, the least that gets a vote
 
 RATED = 192  # the latest cells whose ratings are compared with a candidate
+PRIOR_ERRORS = 3  # the user's mean of e starts as so many zeros
 LANES = 64  # candidates that are compared together
 
 ITEM = np.dtype([("vector", "f4", RANK), ("scale", "f4"), ("mean", "f4")])  # scale: 1 / length
@@ -56,7 +57,6 @@ STREAM = np.dtype([("shrinkage", "f4", RANK), ("count", "i4"), ("leaders", "i4",
 class PureSVD(Compiled):
     name = "puresvd"
     features = ("whole", "lately", "liked", "residual", "support")
-    relative = ("whole",)
     formula = {"whole": 0.2, "lately": 0.3}  # noqa: RUF012
     say = 0.3
 
@@ -171,7 +171,9 @@ def _compare(
             mix(1, weighted, cell.stars - item.mean, weights)
             errors, count = errors + cell.stars - item.mean, count + 1
     for at in range(min(LANES, len(residual))):
-        residual[at] = (weighted[at] - total[at] * errors / f32(count + 3)) / (total[at] + f32(1))
+        residual[at] = (weighted[at] - total[at] * errors / f32(count + PRIOR_ERRORS)) / (
+            total[at] + f32(1)
+        )
         support[at] = np.sqrt(total[at])
 
 

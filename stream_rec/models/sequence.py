@@ -43,7 +43,6 @@ STREAM = np.dtype(
 class Sequence(Compiled):
     name = "sequence"
     features = ("affinity", "likeness")
-    relative = ("affinity",)
     formula = {"affinity": 0.2}  # noqa: RUF012
 
     def __init__(self, context: Context) -> None:

@@ -26,7 +26,7 @@ from stream_rec.state.worth import counts_for
 
 MATCHED = 12  # of the user's latest items, whose raters are looked at
 RECENCY = 0.85  # of an item's weight, for each step back in the user's history
-STALENESS = 0.993  # of a rater's weight, for each later rater of the item
+STALENESS = 0.996  # of a rater's weight, for each later rater of the item
 APART = 0.3  # of the weight of a shared item that is not near the first one
 MOST_RATERS = MATCHED * RATERS + 1
 NEIGHBOURS = 48
@@ -101,7 +101,6 @@ class UserNeighbours(Compiled):
         "support",
         "company",
     )
-    relative = ("votes", "next_votes")
     formula = {"votes": 0.6, "kin": 0.15, "pearson": 0.3}  # noqa: RUF012
     say = 1.0
 

@@ -140,9 +140,9 @@ class Examples:
         self._opened += 1
         slot["count"] = count = len(usual)
         slot["items"][:count], slot["features"][:, :count] = usual, features
-        slot["features"][builder.penalty] = 0  # or the blender would learn to make up for it
         slot["rated"] = chosen
-        slot["rated"][builder.formula + 1 :] = 0  # a prediction has no list to be relative to
+        for logged in (slot["features"], slot["rated"]):
+            logged[builder.penalty] = 0  # or the blender would learn to make up for it
         slot["events"], slot["time"], slot["stars"] = history.steps, time, stars
         slot["user"], slot["steps"] = user, history.totals.rows["steps"][user]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_rec.kernels.jit import brief_kernel, f32, inner
+from stream_rec.kernels.jit import brief_kernel, f32
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.candidates import NO_ITEMS, Filter
@@ -11,14 +11,13 @@ from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import Query
 
 LARGEST_FEATURE = 60_000.0  # examples are stored as float16
-FARTHEST = f32(20)  # standard deviations from the mean of a list
 
 
 class FeatureBuilder:
     """Features are a float32 matrix with a row a feature and a column a candidate:
 
-    the models' own, then the fixed formula, some of those again relative to the list, and the
-    penalty. The features that make up the penalty are left at zero.
+    the models' own, then the fixed formula, then the penalty. The features that make up the
+    penalty are left at zero.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -26,10 +25,8 @@ class FeatureBuilder:
         self.seen = SEEN_FLAGS[engine.settings.exclude_seen]
         models = engine.models
         own = [f"{model.name}.{feature}" for model in models for feature in model.features]
-        relative = [f"{model.name}.{feature}" for model in models for feature in model.relative]
-        self.names = [*own, "formula", *(f"{name}.relative" for name in [*relative, "formula"])]
-        self.names.append("penalty")
-        self.formula, self.penalty = len(own), len(self.names) - 1
+        self.names = [*own, "formula", "penalty"]
+        self.formula, self.penalty = len(own), len(own) + 1
         #: The rating that stands without a blender comes from the last model that predicts one.
         predictor = next(model for model in reversed(models) if model.prediction)
         self.prediction = own.index(f"{predictor.name}.{predictor.prediction}")
@@ -41,7 +38,6 @@ class FeatureBuilder:
             ],
             np.float32,
         )
-        self._relative = np.array([*map(own.index, relative), self.formula])
         self.pipeline = Pipeline(engine, len(self.names))
         self.fixed = Blender.fixed(len(self.names), self.formula, self.prediction, self.penalty)
         self._latest: tuple[object, Shortlist] | None = None
@@ -57,7 +53,7 @@ class FeatureBuilder:
     def shortlist(self, query: Query, seen: int | None = None) -> Shortlist:
         """The latest one is kept, as the user often acts on the list that was made from it."""
         shortlist = self.pipeline.shortlist(query, self.filter(query, seen))
-        _complete(shortlist.features, self._weights, self._relative, shortlist.features)
+        _complete(shortlist.features, self._weights)
         self._latest = self._state(query, seen), shortlist
         return shortlist
 
@@ -68,13 +64,11 @@ class FeatureBuilder:
         return latest[1] if latest and is_current else self.shortlist(query, seen)
 
     def describe(
-        self, query: Query, items: np.ndarray, usual: Shortlist | None = None
+        self, query: Query, items: np.ndarray, earlier: Shortlist | None = None
     ) -> np.ndarray:
-        """The features of distinct items. Relative ones take the usual candidates as their
-        yardstick, so an item's score does not depend on what else was asked for."""
-        features = self.pipeline.describe(query, self.filter(query), items, usual)
-        yardstick = usual.features if usual and len(usual.items) else features
-        _complete(features, self._weights, self._relative, yardstick)
+        """The features of distinct items. An item's do not depend on what else was asked for."""
+        features = self.pipeline.describe(query, self.filter(query), items, earlier)
+        _complete(features, self._weights)
         return features
 
     def _state(self, query: Query, seen: int | None) -> tuple[float, ...]:
@@ -84,10 +78,8 @@ class FeatureBuilder:
 
 
 @brief_kernel
-def _complete(
-    features: np.ndarray, weights: np.ndarray, relative: np.ndarray, usual: np.ndarray
-) -> None:
-    """Add the formula, the relative features and the penalty to the models' own."""
+def _complete(features: np.ndarray, weights: np.ndarray) -> None:
+    """Add the formula and the penalty to the models' own."""
     formula, largest = features[len(weights)], f32(LARGEST_FEATURE)
     for row in range(len(weights)):
         values, (weight, penalty) = features[row], weights[row]
@@ -98,18 +90,3 @@ def _complete(
         for at in range(len(values) if penalty else 0):
             features[-1, at] += penalty * values[at]
             values[at] = 0
-    for k, row in enumerate(relative):
-        _standardise(features[row], usual[row], features[len(weights) + 1 + k])
-
-
-@inner
-def _standardise(values: np.ndarray, usual: np.ndarray, out: np.ndarray) -> None:
-    mean = variance = f32(0)
-    for value in usual:
-        mean += value
-    mean /= f32(max(len(usual), 1))
-    for value in usual:
-        variance += (value - mean) ** 2
-    scale = f32(1 / (np.sqrt(variance / max(len(usual), 1)) + 1e-4))
-    for at in range(len(values)):
-        out[at] = min(max((values[at] - mean) * scale, -FARTHEST), FARTHEST)

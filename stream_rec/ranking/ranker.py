@@ -68,7 +68,7 @@ class Ranker:
         if by_trend:
             scores = self.engine.popularity.trends(given)
         elif len(query.recent):
-            scores = self._scores(self.builder.shortlist(query), given)
+            scores = self.versions.current.ranking.score(self.builder.describe(query, given))
         else:
             scores = self.engine.popularity.welcome(given)
         order = np.lexsort((-scores, self.engine.catalogue.withdrawn(given, self.clock())))

@@ -1,6 +1,5 @@
 """One recommender's engine, ranker and examples. Events from every interface are learned here."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, groupby
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import Event, frames
+from stream_rec.events.kinds import RATED
 from stream_rec.models.engine import Engine
 from stream_rec.models.updates import TAUGHT, Change, Description, NewItems, Removal
 from stream_rec.ranking.examples import Examples
@@ -16,8 +16,8 @@ from stream_rec.results.ledger import PURCHASE
 from stream_rec.runtime import erasure
 from stream_rec.runtime.retention import Retention
 from stream_rec.settings import Settings
-from stream_rec.state.cells import RATE, UNRATE, VIEW, to_stars
-from stream_rec.state.history import EVENT, as_events
+from stream_rec.state.cells import UNRATE, to_stars
+from stream_rec.state.history import as_events
 
 INTERACTIONS = ("rating", "unrate", "shown")  # the types of event that are learned in batches
 SLICE = 1 << 18  # rows of a frame that are turned into events at a time
@@ -119,21 +119,15 @@ class Core:
                     self.engine.change(change, offset)
 
     def _rows(self, events: Sequence[Event], offsets: Sequence[int]) -> np.ndarray:
-        add_user, add_item, scale = self.state.users.add, self.state.items.add, self.settings.scale
-        add_kind = self.engine.history.kinds.add
-        rows = [
-            (
-                add_user(event.user),
-                add_item(event.item),
-                math.nan if event.rating is None else to_stars(event.rating, scale),
-                UNRATE if event.type == "unrate" else VIEW if event.rating is None else RATE,
-                event.timestamp,
-                offset,
-                add_kind(event.kind),
-            )
-            for event, offset in zip(events, offsets, strict=True)
-        ]
-        return np.array(rows, EVENT)
+        state, add_kind = self.state, self.engine.history.kinds.add
+        users = state.users.add_each([event.user for event in events])
+        items = state.items.add_each([event.item for event in events])
+        stars = to_stars(np.array([event.rating for event in events], float), self.settings.scale)
+        kinds = [add_kind(event.kind) if event.kind else RATED for event in events]
+        rows = as_events(users, items, stars, [event.timestamp for event in events], kinds)
+        rows["offset"] = offsets
+        rows["action"][[at for at, event in enumerate(events) if event.type == "unrate"]] = UNRATE
+        return rows
 
     def learn(self, events: np.ndarray, backlog: int | None) -> None:
         """Learn `history.EVENT` records, whose ids have their rows."""

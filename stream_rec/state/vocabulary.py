@@ -4,6 +4,7 @@ import hashlib
 import heapq
 from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,12 @@ class Vocabulary(Objects):
             if self.on_add:
                 self.on_add(id, row)
         return row
+
+    def add_each(self, ids: list[Id]) -> list[int]:
+        rows: list[Any] = list(map(self.rows.get, map(str, ids)))
+        if None in rows:
+            return [self.add(id) if row is None else row for id, row in zip(ids, rows, strict=True)]
+        return rows
 
     def latest(self, count: int) -> list[Id]:
         """The ids that were added last, in that order."""

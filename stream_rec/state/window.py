@@ -30,7 +30,8 @@ MOST_SEQUENCES = 100_000
 MOST_VISITS = 2_000_000
 KEPT = 0.9  # of those bounds, when one is passed
 LENGTH = 2_000  # visits in one sequence
-RATERS = 192  # kept for each item
+RATERS = 384  # kept for each item
+LEAVING = 32  # of those make way together, so that a full row seldom has to move
 SAME_VISIT = 1_800.0  # seconds within which doing the same again is no new visit
 
 HEAD = np.dtype(
@@ -182,10 +183,10 @@ def _enter_rater(raters: Pool, step: Record, position: int) -> None:
         _drop_rater(raters, step.item, step.sequence, np.iinfo(np.int32).max)
     row = cells_of(raters, step.item)
     if len(row) == RATERS:
-        for at in range(RATERS - 1):
-            row[at] = row[at + 1]
-    else:
-        lengthen(raters, step.item)
+        for at in range(RATERS - LEAVING):
+            row[at] = row[at + LEAVING]
+        raters.spans[step.item].size -= LEAVING
+    lengthen(raters, step.item)
     latest = cells_of(raters, step.item)[-1]
     latest.sequence, latest.position = step.sequence, position
 

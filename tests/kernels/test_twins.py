@@ -8,10 +8,13 @@ import pytest
 from pytest import approx
 from scipy.sparse import csr_array
 from scipy.special import softmax
+from streams import columns, mixed
 
 from stream_rec import Recommender
 from stream_rec.kernels import jit
 from stream_rec.models import embedding, item_neighbours, pure_svd, trend, user_neighbours
+from stream_rec.ranking import pipeline
+from stream_rec.ranking.features import FeatureBuilder
 from stream_rec.state.history import CHUNK
 
 pytestmark = pytest.mark.filterwarnings("ignore:Mean of empty slice")  # a user with views only
@@ -36,7 +39,6 @@ def test_popularity(twin):
     for own in weights[::-1]:
         shares.insert(0, (own @ met + trend.PRIOR * shares[0]) / (own.sum() + trend.PRIOR))
     shares = np.array(shares[:-1])
-    assert features["popularity.share_64"] ** 2 == approx(shares[0], rel=0.02)
     mixture = twin.model("popularity").stream.rows["mixture"][0]
     assert mixture.sum() == approx(1)
     assert np.exp(features["popularity.trend"]) == approx(mixture @ shares, rel=0.02)
@@ -188,3 +190,32 @@ def test_pure_svd_completes_a_history_as_ridge_regression_does(make_twin):
     completed = own @ np.linalg.solve(gram + pure_svd.RIDGE * np.eye(len(gram)), gram)
     found = np.exp(twin.features(0)["puresvd.whole"]) - pure_svd.LEAST_SHARE
     assert found == approx(completed, abs=0.02)
+
+
+def test_pure_svd_predicts_a_rating_from_the_items_that_point_the_same_way(make_twin):
+    twin = make_twin(2 * CHUNK + 200, users=200, items=pure_svd.LANES + 9)  # more than one block
+    model, rated = twin.model("puresvd"), [met for met in twin.history(0) if met.stars >= 0]
+    rows, own = model.items.rows[twin.items], [met.item for met in rated]
+    vectors = rows["vector"] * np.sqrt(model.stream.rows["shrinkage"][0])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    weights = np.maximum(vectors @ vectors[own].T, 0) ** 2
+    errors = [met.stars for met in rated] - rows["mean"][own]
+    errors -= errors.sum() / (len(errors) + pure_svd.PRIOR_ERRORS)
+    expected = weights @ errors / (weights.sum(axis=1) + 1)
+    assert expected.std() > 0.05
+    assert twin.features(0)["puresvd.residual"] == approx(expected, abs=1e-3)
+
+
+def test_the_one_kernel_describes_as_the_models_do_when_python_calls_them(monkeypatch):
+    rec = Recommender()
+    rec.set_item(3, title="red mug")
+    rec.set_item(4, title="blue mug")
+    rec.learn_many(columns(mixed(2 * CHUNK, users=60, items=200)))
+    monkeypatch.setattr(
+        pipeline, "is_compiled", lambda model: model.name in ("history", "popularity")
+    )
+    other = FeatureBuilder(rec.engine)
+    for user in range(0, 60, 7):
+        shortlist = rec.ranker.builder.shortlist(query := rec.engine.history.query(user))
+        assert np.array_equal(other.describe(query, shortlist.items), shortlist.features)
+        assert set(other.shortlist(query).proposals) == set(shortlist.proposals)

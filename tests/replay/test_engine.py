@@ -15,7 +15,7 @@ from stream_rec import Recommender
 from stream_rec.replay import replay, write_report
 from stream_rec.replay.baselines import RiverBiasedMF
 from stream_rec.replay.generate import SHAPES, Shape, catalogue, generate
-from stream_rec.replay.report.features import meaning
+from stream_rec.replay.report.features import MEANINGS
 from stream_rec.settings import Settings
 
 PLANTED = Shape(events=3_000, users=300, items=160, days=20)
@@ -96,7 +96,7 @@ def test_report_has_every_part_fetches_nothing_and_keeps_text_as_text(planted, t
 
 
 def test_every_feature_of_the_default_models_has_a_few_words(planted):
-    assert [name for name in planted.model.ranker.builder.names if not meaning(name)] == []
+    assert [name for name in planted.model.ranker.builder.names if name not in MEANINGS] == []
 
 
 def test_command_prints_one_json_object_and_saves_a_model_with_titles(folder):

@@ -26,7 +26,6 @@ TINY = 1e-9
 class Strategy(Model):
     way: ClassVar[str]
     features = ("score",)
-    relative = ("score",)
     formula = {"score": 0.3}  # noqa: RUF012
     say = 0.5
 
