@@ -125,7 +125,7 @@ class PairKernels(NamedTuple):
 
     @kernel
     def describe(self, query: Query, candidates: Candidates, out: np.ndarray) -> None:
-        (pool, traffic), (items, place) = self, candidates
+        (pool, traffic), (items, place, _) = self, candidates
         flow, slow_flow, broad_flow, forward, backward, latest, earlier, lift, mass = out[:9]
         liked_flow, similarity, deviation, support, aversion = out[9:]
         hits = np.empty(MOST_SLOTS + 1, np.uint32)

@@ -133,6 +133,8 @@ class BasisKernels(NamedTuple):
                 max(dot(view.vectors[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2)
             )
             liked[at] = dot(view.vectors[2].vector, vector) / (share + f32(PRIOR_SHARE))
+        if not candidates.for_rating:
+            return
         directions, sums = np.zeros((RANK, LANES), np.float32), np.empty(3, BLOCK)
         for start in range(0, len(candidates.items), LANES):
             items, cells = candidates.items[start : start + LANES], view.cells[-RATED:]

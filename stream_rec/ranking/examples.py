@@ -4,6 +4,7 @@ An example stays open for a while, so that the user's next few events can label 
 is cut down to the items they met and a sample of the rest, and no longer refers to the user.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -131,16 +132,12 @@ class Examples:
         if query.now >= time:  # the list was asked for before any event of this time
             query = query._replace(now=float(history.stream.rows["before"][0]))
         *_, usual, features = builder.served(query, self._seen())
-        if len(places := np.flatnonzero(usual == item)):
-            chosen = features[:, places[0]]
-        else:
-            chosen = builder.describe(query, np.array([item], np.int32))[:, 0]
         self._close_oldest(time)
         slot = self._open[self._opened % MOST_OPEN]
         self._opened += 1
         slot["count"] = count = len(usual)
         slot["items"][:count], slot["features"][:, :count] = usual, features
-        slot["rated"] = chosen
+        slot["rated"] = 0 if math.isnan(stars) else builder.describe_rating(query, item)[:, 0]
         for logged in (slot["features"], slot["rated"]):
             logged[builder.penalty] = 0  # or the blender would learn to make up for it
         slot["events"], slot["time"], slot["stars"] = history.steps, time, stars

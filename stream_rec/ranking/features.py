@@ -64,12 +64,20 @@ class FeatureBuilder:
         return latest[1] if latest and is_current else self.shortlist(query, seen)
 
     def describe(
-        self, query: Query, items: np.ndarray, earlier: Shortlist | None = None
+        self,
+        query: Query,
+        items: np.ndarray,
+        earlier: Shortlist | None = None,
+        for_rating: bool = False,
     ) -> np.ndarray:
         """The features of distinct items. An item's do not depend on what else was asked for."""
-        features = self.pipeline.describe(query, self.filter(query), items, earlier)
+        features = self.pipeline.describe(query, self.filter(query), items, for_rating, earlier)
         _complete(features, self._weights)
         return features
+
+    def describe_rating(self, query: Query, item: int) -> np.ndarray:
+        """One item's column, with the features that only predict ratings."""
+        return self.describe(query, np.array([item], np.int32), for_rating=True)
 
     def _state(self, query: Query, seen: int | None) -> tuple[float, ...]:
         """While this stays the same, so does a user's shortlist. Unlearned items move `now`."""

@@ -57,14 +57,19 @@ class Pipeline:
     def shortlist(self, query: Query, allowed: Filter) -> Shortlist:
         views = [model.consider(query) for model in self._others]
         votes = [(m.propose(v), m.say) for m, v in zip(self._others, views, strict=True) if m.say]
-        found = self._run(query, views, allowed, self._tally(votes), True, NO_ITEMS)
+        found = self._run(query, views, False, allowed, self._tally(votes), True, NO_ITEMS)
         return Shortlist(query, views, *found)
 
     def describe(
-        self, query: Query, allowed: Filter, items: np.ndarray, earlier: Shortlist | None
+        self,
+        query: Query,
+        allowed: Filter,
+        items: np.ndarray,
+        for_rating: bool,
+        earlier: Shortlist | None,
     ) -> np.ndarray:
         views = earlier.views if earlier else [model.consider(query) for model in self._others]
-        return self._run(query, views, allowed, 0, False, np.array(items, np.int32))[-1]
+        return self._run(query, views, for_rating, allowed, 0, False, np.array(items, np.int32))[-1]
 
     def proposals(self, model: Model, view: Any) -> np.ndarray:
         """One model's own, roughly best first."""
@@ -86,14 +91,17 @@ class Pipeline:
             count = tally(self._scratch.totals, count, items, weights, say)
         return count
 
-    def _run(self, query: Query, views: list[Any], *choice: Any) -> tuple[np.ndarray, ...]:
+    def _run(
+        self, query: Query, views: list[Any], for_rating: bool, *choice: Any
+    ) -> tuple[np.ndarray, ...]:
         kernels = tuple([model.kernels() for model in self._compiled])
-        scratch = self._scratch.totals, self._places.empty()
-        found = _, items, features = self._kernel(kernels, *self._layout, query, *scratch, *choice)
+        given = query, for_rating, self._scratch.totals, self._places.empty(), *choice
+        found = _, items, features = self._kernel(kernels, *self._layout, *given)
         if views:
             with self._places.of(items) as place:
+                candidates = Candidates(items, place, for_rating)
                 for (model, rows), view in zip(self._others.items(), views, strict=True):
-                    model.describe(view, Candidates(items, place), features[slice(*rows)])
+                    model.describe(view, candidates, features[slice(*rows)])
         return found
 
 
@@ -104,6 +112,7 @@ def _run(
     says: np.ndarray,
     width: int,
     query: Query,
+    for_rating: bool,
     totals: VoteTotals,
     place: np.ndarray,
     allowed: Filter,
@@ -126,6 +135,6 @@ def _run(
     features = np.zeros((width, len(items)), np.float32)
     outs = call_each("of", rows, (features,), None)
     set_places(place, items, True)
-    call_each("describe", models, (views, Candidates(items, place), outs), None)
+    call_each("describe", models, (views, Candidates(items, place, for_rating), outs), None)
     set_places(place, items, False)
     return proposals, items, features

@@ -77,7 +77,7 @@ class Ranker:
     def predict(self, query: Query, item: int) -> float:
         """In stars. An unknown item is the tables' spare row, of which nothing was learned."""
         row = self.engine.state.items.count if item == UNKNOWN else item
-        features = self.builder.describe(query, np.array([row], np.int32))
+        features = self.builder.describe_rating(query, row)
         return float(self.versions.current.rating.score(features)[0])
 
     def reasons(self, query: Query, items: np.ndarray) -> list[tuple[Id, ...]]:

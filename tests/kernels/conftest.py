@@ -44,7 +44,9 @@ class Twin:
 
     def features(self, user):
         builder = self.rec.ranker.builder
-        features = builder.describe(self.rec.engine.history.query(user), self.items)
+        features = builder.describe(
+            self.rec.engine.history.query(user), self.items, for_rating=True
+        )
         return dict(zip(builder.names, features, strict=True))
 
     def history(self, user, until=None):
