@@ -7,6 +7,8 @@ It uses only what every release has, so another version's interpreter can run it
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from timing import markdown, seconds
@@ -15,14 +17,15 @@ from stream_rec import Recommender
 from stream_rec.replay.reader import read_ratings
 
 COLUMNS = ("user", "item", "rating", "timestamp")
-HELD_BACK = 2_000  # events, after each of which every verb is timed
+HELD_BACK = 2_000  # events, after each of which a verb is timed
 
 
-def main(source, threads):
+def main(source, threads, folder):
     frame = read_ratings(source, quiet=True).frame()
     columns = [frame[name] for name in COLUMNS]
-    rec = Recommender()
-    rec.learn_many({name: frame[name][:-HELD_BACK] for name in COLUMNS})
+    learned = Recommender()
+    learned.learn_many({name: frame[name][:-HELD_BACK] for name in COLUMNS})
+    learned.save(saved := Path(folder, "model"))
     some = list(dict.fromkeys(frame["item"].tolist()))[:100]
     verbs = {
         "`recommend`": lambda user, item: rec.recommend(user),
@@ -30,16 +33,17 @@ def main(source, threads):
         "`recommend_after`": lambda user, item: rec.recommend_after([*some[:4], item]),
         "`similar`": lambda user, item: rec.similar(item),
         "`rank`, 100 items": lambda user, item: rec.rank(user, some),
-        "`predict_one`": rec.predict_one,
+        "`predict_one`": lambda user, item: rec.predict_one(user, item),
     }
-    times = {name: [] for name in verbs}
-    for row in zip(*(column[-HELD_BACK:].tolist() for column in columns), strict=True):
-        rec.learn_one(*row)
-        rec.flush()
-        for name, verb in verbs.items():
-            times[name].append(seconds(verb, *row[:2]))
-    rows = [[name, f"{1e6 * np.median(each):.0f}"] for name, each in times.items()]
-    print(markdown([["Verb", "Median µs"], *rows]))
+    rows = [["Verb", "Median µs"]]
+    for name, verb in verbs.items():
+        rec, times = Recommender.load(saved), []
+        for row in zip(*(column[-HELD_BACK:].tolist() for column in columns), strict=True):
+            rec.learn_one(*row)
+            rec.flush()
+            times.append(seconds(verb, *row[:2]))
+        rows.append([name, f"{1e6 * np.median(times):.0f}"])
+    print(markdown(rows))
     if threads:
         print(f"Two threads: {two_threads(rec):.2f}x one")
 
@@ -51,8 +55,9 @@ def two_threads(rec):
         with ThreadPoolExecutor(count) as threads:
             list(threads.map(lambda _: list(map(rec.recommend, users)), range(count)))
 
-    return 2 * seconds(ask, 1) / seconds(ask, 2)
+    return np.median([2 * seconds(ask, 1) / seconds(ask, 2) for _ in range(5)])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], threads="--threads" in sys.argv)
+    with TemporaryDirectory() as scratch:
+        main(sys.argv[1], "--threads" in sys.argv, scratch)

@@ -41,7 +41,7 @@ NO_VOTES = Votes(np.zeros(0, np.int32), np.zeros(0, np.float32))
 class Candidates(NamedTuple):
     items: np.ndarray  # int32 rows
     place: np.ndarray  # by item row: its index in `items`, or NOWHERE
-    for_rating: bool = True  # false in a list, where features that only predict ratings stay zero
+    for_rating: bool = False  # in a list, the features that only predict ratings stay zero
 
 
 class Model(ABC):

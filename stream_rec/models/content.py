@@ -103,18 +103,15 @@ class ContentKernels(NamedTuple):
         """The profile of the user's latest items, without those that they dislike."""
         cells, log, recent, distances = query.cells, query.log, query.recent, query.distances
         items, recencies = np.empty(PROFILE_ITEMS, np.int32), np.zeros(PROFILE_ITEMS, np.float32)
-        count = read = 0
-        for back in range(
-            min(max(len(log), len(recent)), PROFILE_ITEMS if self.corpus.size else 0)
-        ):
+        count, read, tariff = 0, 0, self.tariffs[0]
+        depth = PROFILE_ITEMS if self.corpus.size else 0
+        for back in range(min(max(len(log), len(recent)), depth)):
             if back < len(recent):
                 item, counts = recent[back], not query.against[back]
                 recencies[count] = RECENCY ** (distances[back] - distances[0])
             else:
                 item, recencies[count] = log[-1 - back].item, 0
-                counts = (
-                    log[-1 - back].kind != SKIPPED and not verdict(cells, self.tariffs[0], item)[1]
-                )
+                counts = log[-1 - back].kind != SKIPPED and not verdict(cells, tariff, item)[1]
             if counts and read < PROFILE_TERMS:
                 items[count] = item
                 count, read = count + 1, read + self.corpus.terms.spans[item].size
@@ -138,17 +135,13 @@ class ContentKernels(NamedTuple):
         for at, item in enumerate(items):
             squares, lasting, recent = f32(1e-12), f32(0), f32(0)
             for cell in cells_of(corpus.terms, item):
-                weight, slot = (
-                    cell.weight * rarity(corpus, cell.term),
-                    slots[_slot(slots, cell.term)],
-                )
+                weight = cell.weight * rarity(corpus, cell.term)
+                slot = slots[_slot(slots, cell.term)]
                 squares += weight**2
                 lasting += weight * slot.lasting
                 recent += weight * slot.recent
-            likeness[at], recent_likeness[at] = (
-                lasting / np.sqrt(squares),
-                recent / np.sqrt(squares),
-            )
+            length = np.sqrt(squares)
+            likeness[at], recent_likeness[at] = lasting / length, recent / length
             new_likeness[at] = max(likeness[at], recent_likeness[at]) * _newness(popularity, item)
 
 

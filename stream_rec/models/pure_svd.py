@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_rec.kernels.jit import Record, f32, fill, inner, kernel, numbered
-from stream_rec.kernels.simd import combine, dot, mix
+from stream_rec.kernels.jit import Record, f32, inner, kernel, numbered
+from stream_rec.kernels.simd import dot, mix
 from stream_rec.models.base import Candidates, Context, Votes
 from stream_rec.models.compiled import Compiled
 from stream_rec.models.fits import Job
@@ -44,13 +44,10 @@ LEAST_SHARE = 0.05
 PRIOR_SHARE = 0.15  # shrinks the mean rating of the items that lead to a candidate
 LEADERS = 1_024  # the items with the longest vectors, among which it proposes
 PROPOSED = 0.3  # of the best score, the least that gets a vote
-
 RATED = 192  # the latest cells whose ratings are compared with a candidate
 PRIOR_ERRORS = 3  # the user's mean of e starts as so many zeros
-LANES = 64  # candidates that are compared together
 
 ITEM = np.dtype([("vector", "f4", RANK), ("scale", "f4"), ("mean", "f4")])  # scale: 1 / length
-BLOCK = np.dtype([("values", "f4", LANES)])
 STREAM = np.dtype([("shrinkage", "f4", RANK), ("count", "i4"), ("leaders", "i4", LEADERS)])
 
 
@@ -125,65 +122,32 @@ class BasisKernels(NamedTuple):
     @kernel
     def describe(self, view: Folded, candidates: Candidates, out: np.ndarray) -> None:
         whole, lately, liked, residual, support = out
-        for at, item in enumerate(candidates.items):
-            vector = self.rows[item].vector
-            share = max(dot(view.vectors[0].vector, vector), f32(0))
+        direction = np.empty(RANK, np.float32)
+        for at, row in enumerate(candidates.items):
+            item = self.rows[row]
+            share = max(dot(view.vectors[0].vector, item.vector), f32(0))
+            recent_share = max(dot(view.vectors[1].vector, item.vector), f32(0))
             whole[at] = np.log(share + f32(LEAST_SHARE))
-            lately[at] = np.log(
-                max(dot(view.vectors[1].vector, vector), f32(0)) + f32(LEAST_SHARE / 2)
-            )
-            liked[at] = dot(view.vectors[2].vector, vector) / (share + f32(PRIOR_SHARE))
-        if not candidates.for_rating:
-            return
-        directions, sums = np.zeros((RANK, LANES), np.float32), np.empty(3, BLOCK)
-        for start in range(0, len(candidates.items), LANES):
-            items, cells = candidates.items[start : start + LANES], view.cells[-RATED:]
-            _aim(self.rows, self.streams[0].shrinkage, items, directions)
-            _compare(self.rows, cells, directions, sums, residual[start:], support[start:])
+            lately[at] = np.log(recent_share + f32(LEAST_SHARE / 2))
+            liked[at] = dot(view.vectors[2].vector, item.vector) / (share + f32(PRIOR_SHARE))
+            if candidates.for_rating:
+                for k in range(RANK):
+                    direction[k] = item.vector[k] * self.streams[0].shrinkage[k] * item.scale
+                residual[at], support[at] = _residual(self.rows, view.cells[-RATED:], direction)
 
 
 @inner
-def _aim(rows: np.ndarray, shrinkage: np.ndarray, items: np.ndarray, out: np.ndarray) -> None:
-    """A column for each item. Its product with another's vector and scale is their cosine."""
-    for at, row in enumerate(items):
-        item = rows[row]
-        for k in range(RANK):
-            out[k, at] = item.vector[k] * shrinkage[k] * item.scale
-
-
-@inner
-def _compare(
-    rows: np.ndarray,
-    cells: np.ndarray,
-    directions: np.ndarray,
-    sums: Record,
-    residual: np.ndarray,
-    support: np.ndarray,
-) -> None:
-    weights, total, weighted = sums[0].values, sums[1].values, sums[2].values
-    fill(total, 0)
-    fill(weighted, 0)
-    errors, count = f32(0), 0
+def _residual(rows: np.ndarray, cells: np.ndarray, direction: np.ndarray) -> tuple[float, float]:
+    """And its support. The direction's product with an item's vector and scale is their cosine."""
+    total = weighted = errors = count = f32(0)
     for cell in cells:
         item = rows[cell.item]
         if not np.isnan(cell.stars) and item.scale:
-            combine(weights, item.vector, directions, 0)
-            _square_positive(weights, item.scale)
-            mix(1, total, 1, weights)
-            mix(1, weighted, cell.stars - item.mean, weights)
-            errors, count = errors + cell.stars - item.mean, count + 1
-    for at in range(min(LANES, len(residual))):
-        residual[at] = (weighted[at] - total[at] * errors / f32(count + PRIOR_ERRORS)) / (
-            total[at] + f32(1)
-        )
-        support[at] = np.sqrt(total[at])
-
-
-@inner
-def _square_positive(values: np.ndarray, scale: float) -> None:
-    for at in range(len(values)):
-        value = max(values[at] * scale, f32(0))
-        values[at] = value * value
+            weight = max(dot(item.vector, direction) * item.scale, f32(0)) ** 2
+            error = cell.stars - item.mean
+            total, weighted = total + weight, weighted + weight * error
+            errors, count = errors + error, count + f32(1)
+    return (weighted - total * errors / (count + PRIOR_ERRORS)) / (total + 1), np.sqrt(total)
 
 
 def _fit(
@@ -202,10 +166,8 @@ def _fit(
     rows["vector"][items] = basis
     stream["shrinkage"] = shrinkage = strengths / (strengths + RIDGE)
     lengths = np.sqrt(np.square(basis) @ shrinkage)
-    rows["scale"][items], rows["mean"][items] = (
-        1 / (lengths + 1e-6),
-        _means(columns, visits["stars"]),
-    )
+    rows["scale"][items] = 1 / (lengths + 1e-6)
+    rows["mean"][items] = _means(columns, visits["stars"])
     leaders = items[np.argsort(-lengths, stable=True)[:LEADERS]]
     stream["count"], stream["leaders"][0, : len(leaders)] = len(leaders), np.sort(leaders)
     return {"items": rows, "stream": stream}
@@ -213,10 +175,8 @@ def _fit(
 
 def _means(columns: np.ndarray, stars: np.ndarray) -> np.ndarray:
     """Each item's mean rating, shrunk towards that of all."""
-    sums, counts = (
-        np.bincount(columns, np.nan_to_num(stars)),
-        np.bincount(columns, ~np.isnan(stars)),
-    )
+    sums = np.bincount(columns, np.nan_to_num(stars))
+    counts = np.bincount(columns, ~np.isnan(stars))
     return (sums + PRIOR_RATINGS * sums.sum() / max(counts.sum(), 1)) / (counts + PRIOR_RATINGS)
 
 

@@ -6,7 +6,7 @@ from stream_rec.kernels.jit import brief_kernel, f32
 from stream_rec.models.engine import Engine
 from stream_rec.ranking.blender import Blender
 from stream_rec.ranking.candidates import NO_ITEMS, Filter
-from stream_rec.ranking.pipeline import Pipeline, Shortlist
+from stream_rec.ranking.pipeline import Pipeline, Shortlist, Wanted
 from stream_rec.state.cells import SEEN_FLAGS
 from stream_rec.state.history import Query
 
@@ -59,9 +59,9 @@ class FeatureBuilder:
 
     def served(self, query: Query, seen: int) -> Shortlist:
         """The shortlist of a user whose query comes from their history alone."""
-        latest = self._latest
-        is_current = latest is not None and latest[0] == self._state(query, seen)
-        return latest[1] if latest and is_current else self.shortlist(query, seen)
+        if (latest := self._latest) and latest[0] == self._state(query, seen):
+            return latest[1]
+        return self.shortlist(query, seen)
 
     def describe(
         self,
@@ -71,7 +71,8 @@ class FeatureBuilder:
         for_rating: bool = False,
     ) -> np.ndarray:
         """The features of distinct items. An item's do not depend on what else was asked for."""
-        features = self.pipeline.describe(query, self.filter(query), items, for_rating, earlier)
+        wanted = Wanted(self.filter(query), False, np.array(items, np.int32), for_rating)
+        features = self.pipeline.describe(query, wanted, earlier)
         _complete(features, self._weights)
         return features
 

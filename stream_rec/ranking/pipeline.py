@@ -18,6 +18,8 @@ from stream_rec.models.places import Places, set_places
 from stream_rec.ranking.candidates import NO_ITEMS, Filter, VoteTotals, choose, ranking, tally
 from stream_rec.state.history import Query
 
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # proposals, candidates and their features
+
 
 class Shortlist(NamedTuple):
     query: Query
@@ -25,6 +27,15 @@ class Shortlist(NamedTuple):
     proposals: np.ndarray  # every item that a model votes for, roughly best first
     items: np.ndarray  # the usual candidates: the first of those that a list may hold
     features: np.ndarray  # of those
+
+
+class Wanted(NamedTuple):
+    """The candidates to describe: the given items, or those that the models vote for."""
+
+    allowed: Filter
+    by_votes: bool
+    items: np.ndarray = NO_ITEMS  # distinct int32 rows
+    for_rating: bool = False
 
 
 class Rows(NamedTuple):
@@ -57,19 +68,12 @@ class Pipeline:
     def shortlist(self, query: Query, allowed: Filter) -> Shortlist:
         views = [model.consider(query) for model in self._others]
         votes = [(m.propose(v), m.say) for m, v in zip(self._others, views, strict=True) if m.say]
-        found = self._run(query, views, False, allowed, self._tally(votes), True, NO_ITEMS)
+        found = self._run(query, views, Wanted(allowed, by_votes=True), self._tally(votes))
         return Shortlist(query, views, *found)
 
-    def describe(
-        self,
-        query: Query,
-        allowed: Filter,
-        items: np.ndarray,
-        for_rating: bool,
-        earlier: Shortlist | None,
-    ) -> np.ndarray:
+    def describe(self, query: Query, wanted: Wanted, earlier: Shortlist | None) -> np.ndarray:
         views = earlier.views if earlier else [model.consider(query) for model in self._others]
-        return self._run(query, views, for_rating, allowed, 0, False, np.array(items, np.int32))[-1]
+        return self._run(query, views, wanted, 0)[-1]
 
     def proposals(self, model: Model, view: Any) -> np.ndarray:
         """One model's own, roughly best first."""
@@ -91,15 +95,13 @@ class Pipeline:
             count = tally(self._scratch.totals, count, items, weights, say)
         return count
 
-    def _run(
-        self, query: Query, views: list[Any], for_rating: bool, *choice: Any
-    ) -> tuple[np.ndarray, ...]:
+    def _run(self, query: Query, views: list[Any], wanted: Wanted, voted: int) -> Found:
         kernels = tuple([model.kernels() for model in self._compiled])
-        given = query, for_rating, self._scratch.totals, self._places.empty(), *choice
-        found = _, items, features = self._kernel(kernels, *self._layout, *given)
+        scratch = self._scratch.totals, voted, self._places.empty()
+        found = _, items, features = self._kernel(kernels, *self._layout, query, wanted, *scratch)
         if views:
             with self._places.of(items) as place:
-                candidates = Candidates(items, place, for_rating)
+                candidates = Candidates(items, place, wanted.for_rating)
                 for (model, rows), view in zip(self._others.items(), views, strict=True):
                     model.describe(view, candidates, features[slice(*rows)])
         return found
@@ -112,29 +114,24 @@ def _run(
     says: np.ndarray,
     width: int,
     query: Query,
-    for_rating: bool,
+    wanted: Wanted,
     totals: VoteTotals,
-    place: np.ndarray,
-    allowed: Filter,
     voted: int,
-    by_votes: bool,
-    items: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The proposals, the candidates and their features.
-
-    The candidates are chosen by votes, or else they are the given items. `voted` items have votes
-    in the totals already.
-    """
-    views, proposals = call_each("consider", models, (query,), query), items
-    if by_votes:
+    place: np.ndarray,
+) -> Found:
+    """`voted` items have votes in the totals already."""
+    views = call_each("consider", models, (query,), query)
+    proposals = items = wanted.items
+    if wanted.by_votes:
         nothing = Votes(items[:0], np.empty(0, np.float32))
         for at, votes in enumerate(call_each("propose", models, (views,), nothing)):
             voted = tally(totals, voted, votes.items, votes.weights, says[at])
         ranked = ranking(totals, voted)
-        proposals, items = ranked.items, choose(allowed, ranked)
+        proposals, items = ranked.items, choose(wanted.allowed, ranked)
     features = np.zeros((width, len(items)), np.float32)
     outs = call_each("of", rows, (features,), None)
     set_places(place, items, True)
-    call_each("describe", models, (views, Candidates(items, place, for_rating), outs), None)
+    candidates = Candidates(items, place, wanted.for_rating)
+    call_each("describe", models, (views, candidates, outs), None)
     set_places(place, items, False)
     return proposals, items, features

@@ -31,7 +31,7 @@ class Erasures(Fixed):
 
     def until(self, user: Id) -> float:
         row = self._pseudonyms.find(pseudonym(user))
-        return NEVER if row == UNKNOWN else self.rows.item(row)[0]
+        return NEVER if row == UNKNOWN else self.rows["time"].item(row)
 
     def restore(self, rows: np.ndarray, packed: Packed) -> None:
         super().restore(rows, packed)

@@ -193,7 +193,7 @@ def test_pure_svd_completes_a_history_as_ridge_regression_does(make_twin):
 
 
 def test_pure_svd_predicts_a_rating_from_the_items_that_point_the_same_way(make_twin):
-    twin = make_twin(2 * CHUNK + 200, users=200, items=pure_svd.LANES + 9)  # more than one block
+    twin = make_twin(2 * CHUNK + 200, users=200, items=70)
     model, rated = twin.model("puresvd"), [met for met in twin.history(0) if met.stars >= 0]
     rows, own = model.items.rows[twin.items], [met.item for met in rated]
     vectors = rows["vector"] * np.sqrt(model.stream.rows["shrinkage"][0])

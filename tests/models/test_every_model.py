@@ -58,7 +58,7 @@ def features(rec, user, items):
     model = rec.engine.models[-1]
     out = np.zeros((len(model.features), len(items)), np.float32)
     with Places(rec.engine.state.items).of(items) as place:
-        model.describe(model.consider(query), Candidates(items, place), out)
+        model.describe(model.consider(query), Candidates(items, place, for_rating=True), out)
     return out
 
 
