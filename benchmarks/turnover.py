@@ -46,9 +46,10 @@ def in_redis(parts, how):
         for numbers in parts:
             live.client.apply(events(numbers, how))
             live.run("consume", "--until-idle")
-            keys = store.suffixes(start := f"{live.deployment.prefix}:")
+            start = f"{live.deployment.prefix}:"  # the feed holds only the last seconds' events
+            keys = [key for key in store.suffixes(start) if not key.endswith("feed")]
             sizes = store.batch(("MEMORY", "USAGE", start + key, "SAMPLES", 0) for key in keys)
-            yield {"Redis": sum(size or 0 for size in sizes)}
+            yield {"Redis, without the feed": sum(size or 0 for size in sizes)}
 
 
 def main():
